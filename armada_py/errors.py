@@ -1,0 +1,25 @@
+"""Errors that name their cause. The command line prints them without a traceback."""
+
+
+class ArmadaError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class InvalidInputError(ArmadaError, ValueError):
+    """A job, file, setting or argument is wrong. Nothing was changed."""
+
+
+class NotFoundError(ArmadaError, LookupError):
+    """A job, queue or server does not exist."""
+
+
+class AuthenticationError(ArmadaError):
+    """The token is missing or wrong."""
+
+
+class UnavailableError(ArmadaError):
+    """The server, log or views could not be reached. The call may have taken effect, and is safe to repeat."""
+
+
+class StorageError(ArmadaError):
+    """Stored data cannot be read or written: the disk is full, or a file is damaged or from a newer release."""

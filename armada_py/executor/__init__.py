@@ -1,0 +1,1 @@
+"""Runs leased jobs as local processes, and reports on them."""

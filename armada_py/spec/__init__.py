@@ -1,0 +1,1 @@
+"""What a job is: its forms in files and in Python, quantities, defaults and validation."""

@@ -1,0 +1,1 @@
+"""The write side of each view: one projection to a file."""
