@@ -1,0 +1,229 @@
+"""What the fold builds. Only the fold changes any of it.
+
+Snapshots store these structs field by field, so add a field at the end and with a default.
+"""
+
+import msgspec
+
+from armada_py.events import pb
+from armada_py.events.message import Cursor, Position
+from armada_py.spec.shape import Terms, terms_of
+from armada_py.state.states import Cause, JobState, RunState
+
+DEFAULT_QUEUE = "default"
+MAX_INT = (1 << 63) - 1
+"""The largest number that snapshots and views can store."""
+
+
+class Shape:
+    """All of a `SubmitJob` but its ids, serialised. Equal jobs share one."""
+
+    __slots__ = ("_terms", "at_most_once", "concurrency_safe", "data")
+
+    def __init__(self, data: bytes, at_most_once: bool, concurrency_safe: bool) -> None:
+        self.data = data
+        self.at_most_once = at_most_once
+        self.concurrency_safe = concurrency_safe
+        self._terms: Terms | None = None
+
+    @property
+    def terms(self) -> Terms:
+        """What the job asks of the scheduler. The fold itself never needs it, so it never decodes a pod spec."""
+        if self._terms is None:
+            self._terms = terms_of(self.data)
+        return self._terms
+
+    @property
+    def outlives_lease(self) -> bool:
+        """Whether a run may go on through any outage, because no second run could do harm or ever be leased."""
+        return self.at_most_once or self.concurrency_safe
+
+
+class JobSet:
+    """A job set's live jobs. It exists for as long as it has any."""
+
+    __slots__ = ("jobs", "name", "partition", "queue")
+
+    def __init__(self, partition: int, queue: str, name: str) -> None:
+        self.partition = partition
+        self.queue = queue
+        self.name = name
+        self.jobs: dict[str, Job] = {}
+
+
+class Reason(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Why something ended, or is to be stopped."""
+
+    cause: Cause
+    message: str = ""
+    by: str = ""
+    """Who asked for it."""
+    error: bytes = b""
+    """The serialised `Error` that this was read from."""
+
+
+class Result(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    exit_code: int | None = None
+    signal: int = 0
+    peak_memory_bytes: int = 0
+    cpu_ms: int = 0
+    output_bytes: int = 0
+
+
+NO_RESULT = Result()
+
+
+class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
+    """One attempt at a job. While it is live, it holds room on its node."""
+
+    id: str
+    executor: str
+    node: str
+    pool: str
+    leased_ns: int
+    state: RunState = RunState.LEASED
+    live: bool = True
+    may_have_started: bool = True
+    """False only if its executor returned it untouched."""
+    pending_ns: int = 0
+    started_ns: int = 0
+    ended_ns: int = 0
+    preemption: Reason | None = None
+    """A user's request, which the scheduler turns into `stop` if the job may be preempted."""
+    stop: Reason | None = None
+    """Set once its executor should stop it."""
+    ending: Reason | None = None
+    result: Result = NO_RESULT
+
+
+class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
+    id: str
+    job_set: JobSet
+    shape: Shape
+    owner: str
+    priority: int
+    submitted_ns: int
+    changed_ns: int
+    """When it entered its state."""
+    ordinal: int
+    """Of the message that submitted it."""
+    client_id: str
+    array_index: int | None
+    state: JobState = JobState.QUEUED
+    validated: bool = False
+    runs: tuple[Run, ...] = ()
+    version: int = 0
+    """Counts leases and requeues, so that a stale one can be told from a new one."""
+    cancel: Reason | None = None
+    cancelled_with_set: bool = False
+    reprioritised_by: str | None = None
+    """Set while a new priority awaits the scheduler's confirmation."""
+    ending: Reason | None = None
+    """For a duplicate, the message is the id of the job that it repeats."""
+
+    def run(self, run_id: str) -> Run | None:
+        for run in self.runs:
+            if run.id == run_id:
+                return run
+        return None
+
+    @property
+    def live_runs(self) -> list[Run]:
+        return [run for run in self.runs if run.live]
+
+    @property
+    def claim(self) -> tuple[str, str] | None:
+        """The deduplication key that the job holds, once the scheduler has accepted it."""
+        return (self.job_set.queue, self.client_id) if self.client_id and self.validated else None
+
+    @property
+    def duplicate_of(self) -> str:
+        return self.ending.message if self.ending and self.ending.cause is Cause.DUPLICATE else ""
+
+
+class Tombstone(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What is remembered of a finished job, until the scheduler moves its partition's horizon past `last_ns`."""
+
+    outcome: JobState
+    last_ns: int
+    claim: tuple[str, str] | None = None
+    duplicate_of: str = ""
+
+
+class Partition:
+    """All that one partition's messages say about jobs. It depends on no other partition."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.ordinal = 0
+        self.cursor: Cursor = b""
+        self.epoch: tuple[int, str] = (0, "")
+        self.undecodable = 0
+        self.horizon_ns = 0
+        self.oldest_ns = MAX_INT
+        """The earliest time among `tombstones` and `requests`."""
+        self.jobs: dict[str, Job] = {}
+        self.job_sets: dict[tuple[str, str], JobSet] = {}
+        self.tombstones: dict[str, Tombstone] = {}
+        self.claims: dict[tuple[str, str], str] = {}
+        """The job that holds each (queue, client id)."""
+        self.requests: dict[bytes, int] = {}
+        """Digests of the messages whose events would not be harmless a second time, and when they were created."""
+
+    @property
+    def position(self) -> Position:
+        return Position(self.ordinal, self.cursor)
+
+
+class Queue(msgspec.Struct, frozen=True):
+    name: str
+    priority_factor: float = 1.0
+    cordoned: bool = False
+    labels: dict[str, str] = {}
+    details: bytes = b""
+
+
+class Node(msgspec.Struct, frozen=True):
+    name: str
+    capacity_milli: dict[str, int]
+    labels: dict[str, str] = {}
+
+
+class Executor(msgspec.Struct, frozen=True):
+    id: str
+    pool: str
+    nodes: tuple[Node, ...]
+    status: int = pb.EXECUTOR_READY
+
+
+class Control(msgspec.Struct):
+    """What the control events on partition 0 say."""
+
+    queues: dict[str, Queue] = msgspec.field(default_factory=lambda: {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE)})
+    executors: dict[str, Executor] = {}
+    cordons: dict[str, str] = {}
+    """The reason, for each executor that is cordoned."""
+    config_json: str = "{}"
+
+
+class State:
+    def __init__(self, partitions: int) -> None:
+        self.partitions = [Partition(index) for index in range(partitions)]
+        self.control = Control()
+        self.shapes: dict[bytes, Shape] = {}
+        """Recent shapes, to share them. This is a cache, and no part of the state's value."""
+
+    @property
+    def positions(self) -> dict[int, Position]:
+        return {partition.index: partition.position for partition in self.partitions}
+
+    def find(self, job_id: str) -> Job | Tombstone | None:
+        for partition in self.partitions:
+            if found := partition.jobs.get(job_id) or partition.tombstones.get(job_id):
+                return found
+        return None
+
+    def claimant(self, queue: str, client_id: str) -> str | None:
+        """The job that was accepted under this client id."""
+        key = (queue, client_id)
+        return next((partition.claims[key] for partition in self.partitions if key in partition.claims), None)
