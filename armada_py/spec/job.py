@@ -1,0 +1,213 @@
+"""A job as Python callers describe it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from armada_py.spec import names, rules, values
+from armada_py.spec.fields import FieldError, OnUnknown, Where, refuse_unknown
+from armada_py.spec.messages import as_message, as_messages
+from armada_py.spec.pods import pod_class
+from armada_py.spec.quantities import CPU, GPU, MEMORY
+
+if TYPE_CHECKING:
+    from armada_client.armada.submit_pb2 import IngressConfig, ServiceConfig
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
+
+MAX_ARRAY = 1_000_000
+
+_RESOURCE_FIELDS = {"cpu": CPU, "memory": MEMORY, "gpu": GPU}
+# A pod spec says these for each of its containers.
+_CONTAINER_FIELDS = ("command", *_RESOURCE_FIELDS, "resources", "env", "workdir")
+
+
+class _Command(msgspec.Struct, frozen=True):
+    # msgspec makes all of a class's fields keyword-only or none, so the positional one needs a class to itself.
+    command: str | Sequence[str | os.PathLike[str]] | None = None
+
+
+class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
+    """A job: a `command` (a list of words, or a string for `sh -c`) with what it needs, or a Kubernetes `pod_spec`.
+
+    A wrong value raises InvalidInputError. The others are kept as copies in one form: amounts as text, times as whole
+    seconds, Kubernetes objects as protobuf messages.
+    """
+
+    name: str | None = None
+    # Numbers, or quantities such as "500m" and "4Gi". By default a job takes one CPU, and its memory has no limit.
+    cpu: float | str | None = None
+    memory: float | str | None = None
+    gpu: int | str | None = None
+    resources: Mapping[str, float | str] | None = None
+    env: Mapping[str, str | os.PathLike[str]] | None = None
+    workdir: str | os.PathLike[str] | None = None
+    # How many failed runs may be followed by another.
+    retries: int = 0
+    # Seconds, or text such as "5m". The timeout is for each run; the lifetime counts from the submit.
+    timeout: float | str | None = None
+    lifetime: float | str | None = None
+    # From TERM to KILL.
+    grace_period: float | str | None = None
+    # How many copies to run. Each finds its number, from 0, in ARMADA_ARRAY_INDEX.
+    array: int | None = None
+    # Lower runs first.
+    priority: float = 0
+    priority_class: str | None = None
+    # A second job with the same client id in the same queue does not run.
+    client_id: str | None = None
+    labels: Mapping[str, str] | None = None
+    annotations: Mapping[str, str] | None = None
+    namespace: str | None = None
+    external_job_uri: str | None = None
+    at_most_once: bool = False
+    concurrency_safe: bool = False
+    pod_spec: Mapping[str, Any] | PodSpec | None = None
+    ingress: Sequence[Mapping[str, Any] | IngressConfig] | None = None
+    services: Sequence[Mapping[str, Any] | ServiceConfig] | None = None
+
+    def __post_init__(self) -> None:
+        for (field, default, convert), value in zip(_FIELDS, msgspec.structs.astuple(self), strict=True):
+            if value is not default:
+                msgspec.structs.force_setattr(self, field, default if value is None else convert(value, (field,)))
+        self._check_form()
+        if self.client_id:
+            names.check_client_id(
+                names.member_client_id(self.client_id, self.array - 1) if self.array else self.client_id
+            )
+
+    def _check_form(self) -> None:
+        if self.pod_spec is not None:
+            for field in _CONTAINER_FIELDS:
+                if getattr(self, field) not in (None, {}):
+                    raise FieldError((field,), "cannot stand beside a pod spec. Set it on the pod's containers.")
+        elif self.command is None:
+            raise FieldError((), "a job needs a command or a pod spec")
+        elif self.resources:
+            for field, resource in _RESOURCE_FIELDS.items():
+                if resource in self.resources and getattr(self, field) is not None:
+                    raise FieldError(("resources", resource), f"is already set by {field}")
+
+    def quantities(self) -> dict[str, str]:
+        """What `cpu`, `memory`, `gpu` and `resources` ask for, by resource name."""
+        amounts = {CPU: self.cpu, MEMORY: self.memory, GPU: self.gpu, **(self.resources or {})}
+        return {resource: str(amount) for resource, amount in amounts.items() if amount is not None}
+
+
+def rounded_priority(priority: float) -> int:
+    """Armada's rule: to the nearest whole number, halves upwards, within uint32."""
+    return int(min(priority + 0.5, values.MAX_UINT32)) if priority > 0 else 0
+
+
+def as_ingress(value: object, where: Where, on_unknown: OnUnknown = refuse_unknown) -> tuple[IngressConfig, ...]:
+    from armada_client.armada.submit_pb2 import IngressConfig
+
+    return as_messages(IngressConfig, value, where, on_unknown)
+
+
+def as_services(value: object, where: Where, on_unknown: OnUnknown = refuse_unknown) -> tuple[ServiceConfig, ...]:
+    from armada_client.armada.submit_pb2 import ServiceConfig
+
+    return as_messages(ServiceConfig, value, where, on_unknown)
+
+
+def _command(value: object, where: Where) -> str | tuple[str, ...]:
+    if isinstance(value, str):
+        command: str | tuple[str, ...] = values.as_text(value, where)
+        program = value.strip()
+    else:
+        words = [value] if isinstance(value, os.PathLike) else values.as_list(value, where, "text or a list of words")
+        command = tuple([values.as_text(word, (*where, index)) for index, word in enumerate(words)])
+        program = command[0] if command else ""
+    if not program:
+        raise FieldError(where, "must not be empty")
+    return command
+
+
+def _amount(resource: str, value: object, where: Where) -> str:
+    text = values.as_quantity(value, where)
+    rules.check_amount(resource, text, where)
+    return text
+
+
+def _resources(value: object, where: Where) -> dict[str, str]:
+    return {name: _amount(name, amount, (*where, name)) for name, amount in values.as_mapping(value, where).items()}
+
+
+def _env(value: object, where: Where) -> dict[str, str]:
+    env = values.as_text_mapping(value, where)
+    for name in env:
+        rules.check_env_name(name, (*where, name))
+    return env
+
+
+def _workdir(value: object, where: Where) -> str | None:
+    text = values.as_text(value, where)
+    if not text or text.startswith("/"):
+        return text or None
+    try:
+        return values.as_text(Path(text).expanduser().absolute(), where)
+    except (OSError, RuntimeError) as error:
+        raise FieldError(where, f"cannot be made absolute: {error}") from None
+
+
+def _grace_period(value: object, where: Where) -> int:
+    grace_s = values.as_whole_seconds(value, where)
+    rules.check_grace(grace_s, where)
+    return grace_s
+
+
+def _priority(value: object, where: Where) -> int:
+    priority = values.as_number(value, where)
+    if priority < 0:
+        raise FieldError(where, f"{priority:g} is negative. Lower runs first, and 0 is the lowest.")
+    return rounded_priority(priority)
+
+
+def _priority_class(value: object, where: Where) -> str:
+    name = values.as_text(value, where)
+    rules.check_priority_class(name, where)
+    return name
+
+
+def _annotations(value: object, where: Where) -> dict[str, str]:
+    annotations = values.as_text_mapping(value, where)
+    rules.check_gang(annotations)
+    return annotations
+
+
+_CONVERTERS: dict[str, Callable[[object, Where], object]] = {
+    "command": _command,
+    "name": values.as_text,
+    "cpu": lambda value, where: _amount(CPU, value, where),
+    "memory": lambda value, where: _amount(MEMORY, value, where),
+    "gpu": lambda value, where: _amount(GPU, value, where),
+    "resources": _resources,
+    "env": _env,
+    "workdir": _workdir,
+    "retries": lambda value, where: values.as_int(value, where, 0, values.MAX_UINT32),
+    "timeout": values.as_whole_seconds,
+    "lifetime": values.as_whole_seconds,
+    "grace_period": _grace_period,
+    "array": lambda value, where: values.as_int(value, where, 1, MAX_ARRAY),
+    "priority": _priority,
+    "priority_class": _priority_class,
+    "client_id": values.as_text,
+    "labels": values.as_text_mapping,
+    "annotations": _annotations,
+    "namespace": values.as_text,
+    "external_job_uri": values.as_text,
+    "at_most_once": values.as_bool,
+    "concurrency_safe": values.as_bool,
+    "pod_spec": lambda value, where: as_message(pod_class(), value, where, refuse_unknown),
+    "ingress": as_ingress,
+    "services": as_services,
+}
+_FIELDS = tuple(
+    (field, default, _CONVERTERS[field])
+    for field, default in zip(JobSpec.__struct_fields__, JobSpec.__struct_defaults__, strict=True)
+)

@@ -1,0 +1,39 @@
+"""The names that callers choose: of queues, of job sets, and for their own jobs."""
+
+from armada_py.spec.fields import FieldError, Where
+from armada_py.spec.values import as_text
+from armada_py.text import quoted
+
+MAX_QUEUE_BYTES = 512
+MAX_JOB_SET_BYTES = 1023
+MAX_CLIENT_ID_BYTES = 100
+
+
+def check_names(queue: str, job_set: str) -> None:
+    check_queue_name(queue)
+    check_job_set_name(job_set)
+
+
+def check_queue_name(name: str, where: Where = ("queue",)) -> None:
+    _check_name(name, where, MAX_QUEUE_BYTES)
+
+
+def check_job_set_name(name: str, where: Where = ("job_set",)) -> None:
+    _check_name(name, where, MAX_JOB_SET_BYTES)
+
+
+def check_client_id(text: str) -> None:
+    _check_name(text, ("client_id",), MAX_CLIENT_ID_BYTES)
+
+
+def member_client_id(client_id: str, array_index: int) -> str:
+    """Each member of an array needs a client id of its own, or all but the first would be duplicates."""
+    return f"{client_id}[{array_index}]"
+
+
+def _check_name(name: str, where: Where, max_bytes: int) -> None:
+    size_bytes = len(as_text(name, where).encode())
+    if not size_bytes:
+        raise FieldError(where, "must not be empty")
+    if size_bytes > max_bytes:
+        raise FieldError(where, f"{quoted(name, 40)} has {size_bytes:,} bytes; the limit is {max_bytes:,}")

@@ -1,0 +1,119 @@
+"""What a pod spec asks for, defaults included. Nothing here judges it: an amount that does not parse counts as none."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from armada_py.errors import InvalidInputError
+from armada_py.spec.quantities import CPU, parse_milli
+
+if TYPE_CHECKING:
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import Container, PodSpec
+
+
+class PriorityClass(NamedTuple):
+    priority: int
+    preemptible: bool
+
+
+DEFAULT_CLASS = "armada-default"
+PRIORITY_CLASSES = {
+    DEFAULT_CLASS: PriorityClass(1000, preemptible=False),
+    "armada-preemptible": PriorityClass(1000, preemptible=True),
+    "armada-resilient": PriorityClass(1000, preemptible=False),
+}
+DEFAULT_CPU = "1"
+DEFAULT_GRACE_S = 1
+DEFAULT_NAMESPACE = "default"
+
+
+class Needs(NamedTuple):
+    resources: tuple[tuple[str, int], ...]
+    priority_class: str
+
+
+@functools.cache
+def pod_class() -> type[PodSpec]:
+    """Kubernetes' messages are slow to import, and many commands never meet a pod spec."""
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
+
+    return PodSpec
+
+
+def decode_pod(spec: bytes) -> PodSpec | None:
+    try:
+        return pod_class().FromString(spec)
+    except DecodeError:
+        return None
+
+
+def text_of(value: str | bytes) -> str:
+    """A text field of a Kubernetes message, which protobuf hands over as bytes if it is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def is_sidecar(init_container: Container) -> bool:
+    return bool(init_container.restartPolicy == "Always")
+
+
+def amounts_in(quantities: Mapping[str, Any]) -> dict[str, int]:
+    return {name: _milli_or_zero(quantities[name].string) for name in quantities if isinstance(name, str)}
+
+
+def _milli_or_zero(text: str | bytes) -> int:
+    try:
+        return parse_milli(text_of(text))
+    except InvalidInputError:
+        return 0
+
+
+def requests_of(container: Container) -> dict[str, int]:
+    """A limit stands in for a missing request."""
+    return amounts_in(container.resources.limits) | amounts_in(container.resources.requests)
+
+
+def limits_of(container: Container) -> dict[str, int]:
+    """A request stands in for a missing limit."""
+    return amounts_in(container.resources.requests) | amounts_in(container.resources.limits)
+
+
+def needs_of(pod: PodSpec) -> Needs:
+    """Containers and sidecars run together, so they add up. Other init containers run alone, before them."""
+    together: Counter[str] = Counter()
+    alone: Counter[str] = Counter()
+    for container in pod.containers:
+        together.update({CPU: parse_milli(DEFAULT_CPU)} | requests_of(container))
+    for container in pod.initContainers:
+        if is_sidecar(container):
+            together.update(requests_of(container))
+        else:
+            alone |= Counter(requests_of(container))
+    # A union of counters keeps the larger amount, and drops zeros.
+    return Needs(tuple(sorted((together | alone).items())), text_of(pod.priorityClassName) or DEFAULT_CLASS)
+
+
+def fill_defaults(pod: PodSpec, workdir: str) -> None:
+    """Writes out what the readers above assume, so that a stored job keeps its meaning if a default changes."""
+    pod.priorityClassName = pod.priorityClassName or DEFAULT_CLASS
+    pod.terminationGracePeriodSeconds = pod.terminationGracePeriodSeconds or DEFAULT_GRACE_S
+    for container in pod.containers:
+        _fill_container(container, workdir, default_cpu=DEFAULT_CPU)
+    for container in pod.initContainers:
+        _fill_container(container, workdir, default_cpu="")
+
+
+def _fill_container(container: Container, workdir: str, default_cpu: str) -> None:
+    if workdir and not container.workingDir:
+        container.workingDir = workdir
+    requests, limits = container.resources.requests, container.resources.limits
+    if default_cpu and CPU not in requests and CPU not in limits:
+        requests[CPU].string = default_cpu
+    for given, missing in ((requests, limits), (limits, requests)):
+        for name in given:
+            if name not in missing:
+                missing[name].string = given[name].string

@@ -1,0 +1,134 @@
+"""Jobs on their way to the log: our `JobSpec` and Armada's request item both become a checked `SubmitJob`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from armada_py.events import ids, pb
+from armada_py.spec import names, pods, rules
+from armada_py.spec.fields import FieldError
+from armada_py.spec.job import JobSpec, rounded_priority
+from armada_py.spec.values import as_text
+
+if TYPE_CHECKING:
+    from armada_client.armada.submit_pb2 import JobSubmitRequestItem
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
+
+SHORT_FORM_GRACE_S = 10
+
+_EXTERNAL_JOB_URI = "armadaproject.io/externalJobUri"
+
+
+def templates(job: JobSpec, *, default_workdir: str = "") -> Iterator[pb.SubmitJob]:
+    """One message for `job`, or one for each member of its array, without job ids. A wrong job raises at the call.
+
+    An array's members are one message, changed between steps. Copy each before taking the next, and change the copy.
+    """
+    submit = _without_pod(job)
+    if job.name:
+        submit.objectMeta.name = job.name
+    if job.retries:
+        submit.options.retries = job.retries
+    submit.lifetime = int(job.lifetime or 0)
+    submit.atMostOnce = job.at_most_once
+    submit.concurrencySafe = job.concurrency_safe
+    try:
+        _finish(submit, _pod_of(job), default_workdir and as_text(default_workdir, ("workdir",)))
+    except FieldError as error:
+        if job.pod_spec is None and error.where == rules.POD:
+            raise FieldError(("command",), error.cause) from None
+        raise
+    return iter((submit,)) if job.array is None else _members(submit, job.array)
+
+
+def from_armada_item(item: JobSubmitRequestItem, job_id: str) -> pb.SubmitJob:
+    """The message for one item of Armada's SubmitJobs call."""
+    given = [item.pod_spec, *item.pod_specs] if item.HasField("pod_spec") else item.pod_specs
+    if len(given) != 1:
+        raise FieldError(rules.POD, f"{rules.ONE_POD_ONLY}, but this one has {len(given)}")
+    if item.client_id:
+        names.check_client_id(item.client_id)
+    submit = _without_pod(item)
+    submit.scheduler = item.scheduler
+    expand_job_id(submit, job_id)
+    _finish(submit, _checked_copy(given[0]), "")
+    ids.set_job_id(submit, job_id)
+    return submit
+
+
+def expand_job_id(submit: pb.SubmitJob, job_id: str) -> None:
+    """In the values of labels and annotations, turns `{JobId}` into the id and `{{JobId}}` into `JobId`."""
+    meta = submit.objectMeta
+    for pairs in (meta.labels, meta.annotations):
+        if pairs:
+            for key in [key for key in pairs if "{JobId}" in pairs[key]]:
+                pairs[key] = "JobId".join(part.replace("{JobId}", job_id) for part in pairs[key].split("{{JobId}}"))
+
+
+def _without_pod(job: Any) -> pb.SubmitJob:
+    """What a JobSpec and Armada's request item say under the same names."""
+    submit = pb.SubmitJob(deduplication_id=job.client_id, priority=rounded_priority(job.priority))
+    meta = submit.objectMeta
+    meta.namespace = job.namespace or pods.DEFAULT_NAMESPACE
+    if job.labels:
+        meta.labels.update(job.labels)
+    if job.annotations:
+        meta.annotations.update(job.annotations)
+        submit.external_job_uri = job.annotations.get(_EXTERNAL_JOB_URI, "")
+    if job.external_job_uri:
+        submit.external_job_uri = job.external_job_uri
+    for config in job.ingress or ():
+        submit.options.ingress.append(config.SerializeToString(deterministic=True))
+    for config in job.services or ():
+        submit.options.services.append(config.SerializeToString(deterministic=True))
+    return submit
+
+
+def _pod_of(job: JobSpec) -> PodSpec:
+    pod = _short_form_pod(job) if job.pod_spec is None else _checked_copy(job.pod_spec)
+    if job.timeout:
+        pod.activeDeadlineSeconds = int(job.timeout)
+    if job.grace_period:
+        pod.terminationGracePeriodSeconds = int(job.grace_period)
+    if job.priority_class:
+        pod.priorityClassName = job.priority_class
+    return pod
+
+
+def _short_form_pod(job: JobSpec) -> PodSpec:
+    pod = pods.pod_class()(terminationGracePeriodSeconds=SHORT_FORM_GRACE_S)
+    container = pod.containers.add(
+        name="main",
+        command=("sh", "-c", job.command) if isinstance(job.command, str) else job.command,
+        workingDir=job.workdir,
+    )
+    if job.env:
+        for name in sorted(job.env):
+            container.env.add(name=name, value=job.env[name])
+    for resource, text in job.quantities().items():
+        container.resources.requests[resource].string = text
+    return pod
+
+
+def _checked_copy(pod: Any) -> PodSpec:
+    """Checks a pod before defaults are filled in, so that an error names a field that its author wrote."""
+    spec = pod.SerializeToString()
+    rules.check_pod(spec)
+    return pods.pod_class().FromString(spec)
+
+
+def _finish(submit: pb.SubmitJob, pod: PodSpec, default_workdir: str) -> None:
+    pods.fill_defaults(pod, default_workdir)
+    # Equal jobs share a shape only if their bytes are equal.
+    submit.mainObject.pod_spec.pod_spec = pod.SerializeToString(deterministic=True)
+    rules.check_job(submit, submit.ByteSize())
+
+
+def _members(submit: pb.SubmitJob, count: int) -> Iterator[pb.SubmitJob]:
+    client_id = submit.deduplication_id
+    for index in range(count):
+        submit.array_index = index
+        if client_id:
+            submit.deduplication_id = names.member_client_id(client_id, index)
+        yield submit
