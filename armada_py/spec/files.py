@@ -1,0 +1,138 @@
+"""Job files, in Armada's form and in the short one."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from armada_py.errors import InvalidInputError
+from armada_py.spec import names, rules, values
+from armada_py.spec.document import Document, Warnings, read_documents
+from armada_py.spec.fields import FieldError, Keys, Where
+from armada_py.spec.job import JobSpec, as_ingress, as_services, rounded_priority
+from armada_py.spec.messages import as_message
+from armada_py.spec.pods import pod_class
+from armada_py.spec.source import source_name
+from armada_py.spec.submit import templates
+
+# An array counts as its members.
+MAX_JOBS = 1_000_000
+
+# Armada's files may have these, and Armada does nothing with them either.
+_WITHOUT_EFFECT = ("required_node_labels", "scheduler")
+_TOP_KEYS = Keys(("queue", "job_set_id", "jobs"), aliases={"jobSet": "job_set_id"})
+_JOB_KEYS = Keys(
+    (*JobSpec.__struct_fields__, "pod_specs", "after", *_WITHOUT_EFFECT),
+    aliases={"priorityClassName": "priority_class"},
+)
+
+_Found = dict[str, tuple[Any, Where]]
+
+
+class Batch(msgspec.Struct, frozen=True):
+    """One document's jobs. A queue or job set that it does not name is None."""
+
+    queue: str | None
+    job_set: str | None
+    jobs: list[JobSpec]
+    # Such as `jobs.yaml:1: queue`, to put in front of an error about the queue.
+    queue_place: str
+
+
+class JobFile(msgspec.Struct, frozen=True):
+    batches: list[Batch]
+    warnings: list[str]
+
+
+def load_job_file(path: str | os.PathLike[str]) -> JobFile:
+    """Reads and checks a whole file, so that one wrong job keeps all of them from being queued. `-` is standard input."""
+    warnings = Warnings()
+    batches: list[Batch] = []
+    room = MAX_JOBS
+    for document in read_documents(path, warnings):
+        with document.placing_errors():
+            batches.append(_batch(document, room))
+        room -= sum(job.array or 1 for job in batches[-1].jobs)
+    if not batches:
+        raise InvalidInputError(f'{source_name(path)}:1: the file is empty. It needs a list of "jobs".')
+    return JobFile(batches, warnings.listed(source_name(path)))
+
+
+def _batch(document: Document, room: int) -> Batch:
+    top = values.as_mapping(document.value, (), 'a mapping with a list of "jobs"')
+    found = _TOP_KEYS.match(top, (), document.on_unknown)
+    queue = job_set = None
+    if "queue" in found:
+        queue = values.as_text(*found["queue"])
+        names.check_queue_name(queue, found["queue"][1])
+    if "job_set_id" in found:
+        job_set = values.as_text(*found["job_set_id"])
+        names.check_job_set_name(job_set, found["job_set_id"][1])
+    if "jobs" not in found:
+        raise FieldError((), 'the list of "jobs" is missing')
+    return Batch(queue, job_set, _jobs(document, *found["jobs"], room), document.place(("queue",)))
+
+
+def _jobs(document: Document, value: object, where: Where, room: int) -> list[JobSpec]:
+    items = values.as_list(value, where, "a list of jobs")
+    if not items:
+        raise FieldError(where, "the list is empty")
+    too_many = f"the file has more than the limit of {MAX_JOBS:,} jobs"
+    if len(items) > room:
+        raise FieldError(where, too_many)
+    jobs = []
+    # Aliases can give thousands of jobs one pod spec, which is then converted once.
+    pods: dict[int, object] = {}
+    for index, item in enumerate(items):
+        jobs.append(_job(document, item, (*where, index), pods))
+        room -= jobs[-1].array or 1
+        if room < 0:
+            raise FieldError((*where, index), too_many)
+    return jobs
+
+
+def _job(document: Document, value: object, where: Where, pods: dict[int, object]) -> JobSpec:
+    job = values.as_mapping(value, where, 'a job, which is a mapping with a "command" or a "podSpec"')
+    found = _JOB_KEYS.match(job, where, document.on_unknown)
+    _take_file_keys(document, found)
+    arguments = {name: value for name, (value, _) in found.items()}
+    if "pod_spec" in found:
+        pod, place = found["pod_spec"]
+        if id(pod) not in pods:
+            pods[id(pod)] = as_message(pod_class(), pod, place, document.on_unknown)
+        arguments["pod_spec"] = pods[id(pod)]
+        if "priority" in found:
+            # Armada takes a negative priority as 0, and this is its form.
+            arguments["priority"] = rounded_priority(values.as_number(*found["priority"]))
+    for name, convert in (("ingress", as_ingress), ("services", as_services)):
+        if name in found:
+            arguments[name] = convert(*found[name], document.on_unknown)
+    return _checked(arguments, found, where)
+
+
+def _take_file_keys(document: Document, found: _Found) -> None:
+    """Deals with the keys that a JobSpec does not have, and removes them."""
+    after, place = found.pop("after", ([], ()))
+    if after != []:
+        raise FieldError(place, "dependencies between jobs are not supported")
+    for name in _WITHOUT_EFFECT:
+        if name in found:
+            document.warn(found.pop(name)[1], "has no effect")
+    if "pod_specs" in found:
+        value, place = found.pop("pod_specs")
+        pods = values.as_list(value, place)
+        if (count := len(pods) + ("pod_spec" in found)) > 1:
+            raise FieldError(place, f"{rules.ONE_POD_ONLY}, but this one has {count}")
+        if pods:
+            found["pod_spec"] = pods[0], (*place, 0)
+
+
+def _checked(arguments: dict[str, Any], found: _Found, where: Where) -> JobSpec:
+    try:
+        job = JobSpec(**arguments)
+        templates(job)
+    except FieldError as error:
+        if error.where and error.where[0] in found:
+            raise FieldError((*found[str(error.where[0])][1], *error.where[1:]), error.cause) from None
+        raise FieldError((*where, *error.where), error.cause) from None
+    return job

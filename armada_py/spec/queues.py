@@ -1,0 +1,36 @@
+"""What makes a queue's definition valid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from armada_py.spec.fields import FieldError, Where
+from armada_py.spec.names import check_queue_name
+from armada_py.spec.values import wrong_type
+
+if TYPE_CHECKING:
+    from armada_client.armada.submit_pb2 import Queue
+
+SUBJECT_KINDS = ("User", "Group")
+VERBS = ("submit", "cancel", "preempt", "reprioritize", "watch")
+
+
+def check_queue(queue: Queue) -> None:
+    check_queue_name(queue.name, ("name",))
+    if not 1 <= queue.priority_factor < math.inf:
+        raise wrong_type(queue.priority_factor, ("priority_factor",), "a number of at least 1")
+    for key in sorted(queue.labels):
+        if not key or not queue.labels[key]:
+            raise FieldError(("labels", key), "a label needs both a key and a value")
+    for entry, permission in enumerate(queue.permissions):
+        for index, subject in enumerate(permission.subjects):
+            _check_choice(subject.kind, SUBJECT_KINDS, ("permissions", entry, "subjects", index, "kind"))
+        for index, verb in enumerate(permission.verbs):
+            _check_choice(verb, VERBS, ("permissions", entry, "verbs", index))
+
+
+def _check_choice(text: str, choices: Sequence[str], where: Where) -> None:
+    if text not in choices:
+        raise wrong_type(text, where, f"one of {', '.join(choices)}")
