@@ -45,7 +45,7 @@ class JobFile(msgspec.Struct, frozen=True):
 
 
 def load_job_file(path: str | os.PathLike[str]) -> JobFile:
-    """Reads and checks a whole file, so that one wrong job keeps all of them from being queued. `-` is standard input."""
+    """Reads and checks a whole file, so that one wrong job means none is queued. `-` is standard input."""
     warnings = Warnings()
     batches: list[Batch] = []
     room = MAX_JOBS

@@ -24,6 +24,12 @@ _PLAIN_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "
 _MERGE = "<<"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _JSON_SPACE = re.compile(r"[ \t\n]*")
+_SYNTAX_HINTS = (
+    ("^ *\t", "Indent with spaces, not tabs."),
+    ("(^ *|:)\xa0", "Replace the no-break space here or on the line before with a plain one."),
+    ("^ *//", 'A comment starts with "#", not "//".'),
+    ("^```", "Remove the Markdown fence."),
+)
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
 
@@ -188,6 +194,9 @@ def parse(text: str) -> list[Root]:
         character = chr(error.character)
         line = text.count("\n", 0, text.find(character)) + 1
         raise TreeError(line, f"YAML does not allow the character {quoted(character)}") from None
+    except UnicodeDecodeError:
+        # The text is valid Unicode, so only the %-escapes that libyaml expands in tags can be at fault.
+        raise builder.error(builder.stack[-1].line if builder.stack else 1, "a tag is not valid UTF-8") from None
     return builder.roots
 
 
@@ -227,11 +236,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> TreeError:
     cause = f"not valid YAML or JSON: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 < line:
         cause += f", {error.context} from line {error.context_mark.line + 1}"
-    if re.match(" *\t", lines[line - 1]):
-        cause += ". Indent with spaces, not tabs."
-    elif "mapping values are not allowed" in cause:
-        cause += '. Check the indentation, and put quotes around text that contains ": ".'
-    return TreeError(line, cause)
+    # The parser often notices a mistake one line late.
+    nearby = "\n".join(lines[max(line - 2, 0) : line])
+    hint = next((hint for sign, hint in _SYNTAX_HINTS if re.search(sign, nearby, re.MULTILINE)), "")
+    if not hint and "mapping values are not allowed" in cause:
+        hint = 'Check the indentation, and put quotes around text that contains ": ".'
+    return TreeError(line, f"{cause}. {hint}" if hint else cause)
 
 
 def _is_json(text: str) -> bool:
