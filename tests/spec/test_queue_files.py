@@ -1,0 +1,55 @@
+import pytest
+from armada_client.armada.submit_pb2 import Queue
+
+from armada_py.errors import InvalidInputError
+from armada_py.spec.queue_files import load_queue_file
+
+
+def test_armadactls_queue_file(write):
+    text = """
+apiVersion: armadaproject.io/v1beta1
+kind: Queue
+name: a
+priorityFactor: 2.5
+cordoned: true
+permissions: [{subjects: [{kind: User, name: ann}], verbs: [cancel]}]
+resourceLimitsByPriorityClassName: {armada-default: {maximumResourceFraction: {cpu: 0.5}}}
+userOwners: [bob]
+lables: {a: b}
+---
+name: b
+"""
+    queues, warnings = load_queue_file(write(text, "q.yaml"))
+    assert queues == [
+        Queue(
+            name="a",
+            priority_factor=2.5,
+            cordoned=True,
+            permissions=[{"subjects": [{"kind": "User", "name": "ann"}], "verbs": ["cancel"]}],
+            resource_limits_by_priority_class_name={"armada-default": {"maximum_resource_fraction": {"cpu": 0.5}}},
+        ),
+        Queue(name="b", priority_factor=1),
+    ]
+    assert sorted(warnings) == [
+        'q.yaml:10: lables: unknown key, ignored. Did you mean "labels"?',
+        'q.yaml:9: userOwners: has no effect. Use "permissions".',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "1: the file is empty"),
+        ("kind: Queue", '1: the queue\'s "name" is missing'),
+        ("name: a\nkind: Pod", '2: kind: expected "Queue", found "Pod"'),
+        ("name: a\npriorityFactor: 0", "2: priorityFactor: expected a number of at least 1"),
+        ("name: a\nlabels: {a: ''}", "2: labels.a: a label needs both a key and a value"),
+        ("name: a\npermissions:\n- verbs: [fly]", "3: permissions[0].verbs[0]: expected one of submit,"),
+        ("name: a\npermissions:\n- subjects: [{kind: Team}]", "3: permissions[0].subjects[0].kind: expected one of"),
+        ("name: a\n---\nname: a", '3: name: an earlier document defines "a" too'),
+    ],
+)
+def test_an_error_names_file_line_and_cause(write, text, message):
+    with pytest.raises(InvalidInputError) as error:
+        load_queue_file(write(text, "q.yaml"))
+    assert str(error.value).startswith(f"q.yaml:{message}")
