@@ -1,0 +1,1 @@
+"""The log: its protocol, its adapters, its portable file, and the loop that folds it."""

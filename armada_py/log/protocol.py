@@ -1,0 +1,55 @@
+"""What the rest of the system may assume of a log. It promises no more than a partitioned Pulsar topic can."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Protocol
+
+from armada_py.errors import InvalidInputError
+from armada_py.events.message import Cursor, Message, Position, Record
+
+DEFAULT_PARTITIONS = 8
+MAX_PARTITIONS = 1024
+MAX_PAYLOAD_BYTES = 5 << 20
+BATCH_BYTES = 256 << 10
+"""A batch that is read ends with the message that takes it past this."""
+
+
+class Log(Protocol):
+    """Messages are ordered within a partition, and not across partitions."""
+
+    id: str
+    """Tells this log from any other, a copy included, so that caches of another log are never trusted."""
+    partitions: int
+
+    async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
+        """Returns once every record is durable, with the cursor of the last one in each partition.
+
+        One message is the unit of atomicity. If this raises or is cancelled, any of the records may still have been
+        stored, though none ahead of an earlier one for its partition. The fold makes it safe to append them again.
+        """
+        ...
+
+    async def ends(self) -> dict[int, Cursor]:
+        """The cursor of each partition's last message; empty for a partition that has none."""
+        ...
+
+    def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        """The messages of the given partitions, from those positions up to where the log ends when reading begins."""
+        ...
+
+    def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        """The same without end: it waits for more, from this process or another."""
+        ...
+
+    async def close(self) -> None: ...
+
+
+def start_of(log: Log) -> dict[int, Position]:
+    return dict.fromkeys(range(log.partitions), Position())
+
+
+def check_records(records: Sequence[Record], partitions: int) -> None:
+    for record in records:
+        if not 0 <= record.partition < partitions:
+            raise InvalidInputError(f"there is no partition {record.partition}: the log has {partitions}")
+        if len(record.payload) > MAX_PAYLOAD_BYTES:
+            raise InvalidInputError(f"a message of {len(record.payload):,} bytes is over {MAX_PAYLOAD_BYTES:,}")

@@ -1,0 +1,156 @@
+"""A log as one portable file: our export, or a plain stream of varint-delimited sequences.
+
+    export  = b"\\x89ARMADA-LOG\\n" | version: u16 | header frame | message frames | end frame
+    frame   = partition: u16 | length: u32 | payload | CRC-32 of the whole file so far, less earlier checksums: u32
+
+The header frame holds JSON; it and the end frame use partition 65535. Messages keep their partition and their order
+in it, repeats and undecodable ones included, so every ordinal means the same after an import.
+"""
+
+import contextlib
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from armada_py.errors import InvalidInputError, StorageError
+from armada_py.events import EventSequence
+from armada_py.events.message import Message, partition_of
+from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS, MAX_PAYLOAD_BYTES, Log, start_of
+
+VERSION = 1
+_MAGIC = b"\x89ARMADA-LOG\n"
+_FRAME = struct.Struct(">HI")
+_NO_PARTITION = 0xFFFF
+
+
+class _Header(msgspec.Struct):
+    partitions: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)]
+
+
+async def export(log: Log, file: BinaryIO) -> int:
+    """Writes what the log holds now, and returns the number of messages."""
+    opening = _MAGIC + VERSION.to_bytes(2)
+    file.write(opening)
+    checksum = zlib.crc32(opening)
+
+    def write_frame(partition: int, payload: bytes) -> None:
+        nonlocal checksum
+        frame = _FRAME.pack(partition, len(payload)) + payload
+        checksum = zlib.crc32(frame, checksum)
+        file.write(frame + checksum.to_bytes(4))
+
+    write_frame(_NO_PARTITION, msgspec.json.encode(_Header(log.partitions)))
+    count = 0
+    async for batch in log.read(start_of(log)):
+        for message in batch:
+            write_frame(message.partition, message.payload)
+        count += len(batch)
+    write_frame(_NO_PARTITION, b"")
+    return count
+
+
+@contextlib.contextmanager
+def open_recording(path: Path) -> Iterator["Recording"]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from error
+    with file:
+        yield Recording(file, str(path))
+
+
+class Recording:
+    """Reads either kind of file, once, from front to back. A plain stream's messages are placed by their keys."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self._name = name
+        self._offset = 0
+        self._unread = file.read(len(_MAGIC))
+        if not self._unread:
+            raise InvalidInputError(f"{name} is empty")
+        self._is_export = self._unread == _MAGIC
+        self._checksum = 0
+        self.partitions = self._read_header().partitions if self._is_export else DEFAULT_PARTITIONS
+
+    def messages(self) -> Iterator[Message]:
+        ordinals = [0] * self.partitions
+        for partition, payload in self._exported() if self._is_export else self._delimited():
+            yield Message(partition, ordinals[partition], payload)
+            ordinals[partition] += 1
+
+    def _read_header(self) -> _Header:
+        opening = self._take(len(_MAGIC) + 2, 0)
+        if (version := int.from_bytes(opening[-2:])) != VERSION:
+            raise StorageError(f"{self._name} has format version {version}, and this release reads version {VERSION}")
+        self._checksum = zlib.crc32(opening)
+        try:
+            return msgspec.json.decode(self._frame()[1], type=_Header)
+        except msgspec.DecodeError as error:
+            raise self._damaged(len(opening), f"its header is wrong: {error}") from error
+
+    def _exported(self) -> Iterator[tuple[int, bytes]]:
+        while True:
+            start = self._offset
+            partition, payload = self._frame()
+            if partition == _NO_PARTITION:
+                break
+            if partition >= self.partitions:
+                raise self._damaged(start, f"it names partition {partition} of {self.partitions}")
+            yield partition, payload
+        if self._file.read(1):
+            raise self._damaged(self._offset, "it goes on after its end")
+
+    def _frame(self) -> tuple[int, bytes]:
+        start = self._offset
+        head = self._take(_FRAME.size, start)
+        partition, length = _FRAME.unpack(head)
+        payload = self._take(length, start)
+        self._checksum = zlib.crc32(payload, zlib.crc32(head, self._checksum))
+        if int.from_bytes(self._take(4, start)) != self._checksum:
+            raise self._damaged(start, "a checksum does not match")
+        return partition, payload
+
+    def _delimited(self) -> Iterator[tuple[int, bytes]]:
+        any_events = False
+        while (length := self._varint()) is not None:
+            payload = self._take(length, self._offset)
+            try:
+                sequence = EventSequence.FromString(payload)
+            except DecodeError:
+                sequence = EventSequence()
+            any_events = any_events or bool(sequence.events)
+            yield partition_of(sequence.job_set_name, self.partitions), payload
+        if not any_events:
+            raise self._damaged(0, "it holds no events")
+
+    def _varint(self) -> int | None:
+        self._unread = self._unread or self._file.read(1)
+        if not self._unread:
+            return None
+        start, number = self._offset, 0
+        for shift in range(0, 35, 7):
+            byte = self._take(1, start)[0]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number
+        raise self._damaged(start, "a length does not end")
+
+    def _take(self, count: int, frame_start: int) -> bytes:
+        if count > MAX_PAYLOAD_BYTES:
+            raise self._damaged(frame_start, f"a message claims {count:,} bytes")
+        data, self._unread = self._unread[:count], self._unread[count:]
+        data += self._file.read(count - len(data))
+        if len(data) < count:
+            raise self._damaged(frame_start, "it is cut short")
+        self._offset += count
+        return data
+
+    def _damaged(self, offset: int, cause: str) -> StorageError:
+        what = "is damaged" if self._is_export else "is neither an export nor an intact stream of sequences"
+        return StorageError(f"{self._name} {what}: at byte {offset}, {cause}")

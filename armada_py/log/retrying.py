@@ -1,0 +1,25 @@
+"""For the roles that must outlast an outage: trying a write until it succeeds."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from armada_py import logs
+from armada_py.errors import StorageError, UnavailableError
+
+T = TypeVar("T")
+
+_FIRST_DELAY_S = 0.05
+_LONGEST_DELAY_S = 2.0
+
+
+async def until_stored(what: str, write: Callable[[], Awaitable[T]]) -> T:
+    delay_s = _FIRST_DELAY_S
+    while True:
+        try:
+            return await write()
+        except (StorageError, UnavailableError) as error:
+            if delay_s == _FIRST_DELAY_S:
+                logs.warning(f"cannot store {what}; trying until it works", cause=str(error))
+        await asyncio.sleep(delay_s)
+        delay_s = min(delay_s * 2, _LONGEST_DELAY_S)

@@ -1,0 +1,198 @@
+"""The log in one SQLite file, partitioned like a topic. Any number of processes may append to it and follow it."""
+
+import asyncio
+import contextlib
+import sqlite3
+import uuid
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from armada_py.errors import ArmadaError, InvalidInputError, StorageError
+from armada_py.events.message import Cursor, Message, Position, Record
+from armada_py.log.doorbell import Doorbell
+from armada_py.log.protocol import BATCH_BYTES, DEFAULT_PARTITIONS, check_records
+from armada_py.log.sqlite_file import connect, naming_errors, transaction
+
+VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"ARLG")
+_SCHEMA = (
+    "CREATE TABLE log (id TEXT NOT NULL, partitions INTEGER NOT NULL)",
+    # `seq` is the order of commits and serves as the cursor; `ordinal` counts within a partition.
+    "CREATE TABLE messages (seq INTEGER PRIMARY KEY, partition INTEGER NOT NULL, ordinal INTEGER NOT NULL,"
+    " payload BLOB NOT NULL, UNIQUE (partition, ordinal))",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {VERSION}",
+)
+_INSERT = (
+    "INSERT INTO messages (partition, ordinal, payload)"
+    " VALUES (:partition, (SELECT coalesce(max(ordinal) + 1, 0) FROM messages WHERE partition = :partition), :payload)"
+)
+_LAST = "SELECT seq FROM messages WHERE partition = ? ORDER BY ordinal DESC LIMIT 1"
+_FIRST_FROM = "SELECT seq FROM messages WHERE partition = ? AND ordinal >= ? ORDER BY ordinal LIMIT 1"
+_SCAN = "SELECT seq, partition, ordinal, payload FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq"
+_ANY_SEQ = (1 << 63) - 1
+_MAX_BATCH_MESSAGES = 1000
+_UNANNOUNCED_S = 5
+"""How late a message can be seen if its writer died between the commit and the doorbell."""
+
+_Append = tuple[Sequence[Record], asyncio.Future[dict[int, Cursor]]]
+
+
+class SqliteLog:
+    """Appends that arrive while a commit is under way share the next one, and so share its fsync."""
+
+    def __init__(self, path: Path, partitions: int | None = None) -> None:
+        """Opens the log, or creates it. `partitions`, if given, must match that of a log that exists."""
+        self._path = path
+        with naming_errors(path), contextlib.ExitStack() as on_error:
+            self._writer = on_error.enter_context(contextlib.closing(connect(path, durable=True)))
+            self.id, self.partitions = self._describe(partitions)
+            self._reader = connect(path, durable=True)
+            on_error.pop_all()
+        self._thread = ThreadPoolExecutor(1, "armada-log")
+        self._waiting: list[_Append] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._doorbell = Doorbell(path.with_name(f"{path.name}-followers"))
+        self._followers: set[asyncio.Event] = set()
+
+    async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
+        check_records(records, self.partitions)
+        stored: asyncio.Future[dict[int, Cursor]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((records, stored))
+        if self._committer is None:
+            self._committer = asyncio.create_task(self._commit_waiting())
+        return await stored
+
+    async def ends(self) -> dict[int, Cursor]:
+        with naming_errors(self._path):
+            rows = [self._reader.execute(_LAST, (partition,)).fetchone() for partition in range(self.partitions)]
+        return {partition: row[0].to_bytes(8) if row else b"" for partition, row in enumerate(rows)}
+
+    async def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        scan = _Scan(self._reader, self._path, after)
+        last_seq = scan.end_seq
+        while batch := scan.next_batch(last_seq):
+            yield batch
+            await asyncio.sleep(0)
+
+    async def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        grown = asyncio.Event()
+        with naming_errors(self._path):
+            self._doorbell.listen(self._wake_followers)
+        self._followers.add(grown)
+        backstop = asyncio.create_task(_set_now_and_then(grown))
+        try:
+            scan = _Scan(self._reader, self._path, after)
+            while True:
+                grown.clear()
+                if batch := scan.next_batch(_ANY_SEQ):
+                    yield batch
+                await (grown.wait() if scan.at_end else asyncio.sleep(0))
+        finally:
+            backstop.cancel()
+            self._followers.discard(grown)
+
+    async def close(self) -> None:
+        if self._committer:
+            await asyncio.shield(self._committer)
+        self._thread.shutdown()
+        self._doorbell.close()
+        self._reader.close()
+        self._writer.close()
+
+    def _describe(self, partitions: int | None) -> tuple[str, int]:
+        if not self._pragma("schema_version"):
+            with transaction(self._writer):
+                if not self._pragma("schema_version"):  # Another process may have got there first.
+                    for statement in _SCHEMA:
+                        self._writer.execute(statement)
+                    described = (uuid.uuid4().hex, partitions or DEFAULT_PARTITIONS)
+                    self._writer.execute("INSERT INTO log VALUES (?, ?)", described)
+        if self._pragma("application_id") != _APPLICATION_ID:
+            raise StorageError(f"{self._path} is a SQLite file, but not a log")
+        if (version := self._pragma("user_version")) != VERSION:
+            raise StorageError(f"{self._path} has format version {version}, and this release reads version {VERSION}")
+        log_id, stored = self._writer.execute("SELECT id, partitions FROM log").fetchone()
+        if partitions not in (None, stored):
+            raise InvalidInputError(f"{self._path} has {stored} partitions, which cannot be changed to {partitions}")
+        return log_id, stored
+
+    def _pragma(self, name: str) -> int:
+        return int(self._writer.execute(f"PRAGMA {name}").fetchone()[0])
+
+    async def _commit_waiting(self) -> None:
+        try:
+            while self._waiting:
+                group, self._waiting = self._waiting, []
+                outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
+                self._wake_followers()
+                for (_, stored), outcome in zip(group, outcomes, strict=True):
+                    if stored.cancelled():
+                        continue
+                    if isinstance(outcome, ArmadaError):
+                        stored.set_exception(outcome)
+                    else:
+                        stored.set_result(outcome)
+        finally:
+            self._committer = None
+
+    def _commit(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | ArmadaError]:
+        try:
+            with naming_errors(self._path), transaction(self._writer):
+                cursors = [{record.partition: self._insert(record) for record in records} for records, _ in group]
+        except ArmadaError as error:
+            return [error] * len(group)
+        self._doorbell.ring_others()
+        return cursors
+
+    def _insert(self, record: Record) -> Cursor:
+        seq = self._writer.execute(_INSERT, {"partition": record.partition, "payload": record.payload}).lastrowid
+        assert seq is not None
+        return seq.to_bytes(8)
+
+    def _wake_followers(self) -> None:
+        for grown in self._followers:
+            grown.set()
+
+
+class _Scan:
+    """One reader's walk through the file, in the order of commits."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path, after: Mapping[int, Position]) -> None:
+        self._connection = connection
+        self._path = path
+        self._next = {partition: position.ordinal for partition, position in after.items()}
+        self.at_end = False
+        with naming_errors(path):
+            self.end_seq: int = connection.execute("SELECT coalesce(max(seq), 0) FROM messages").fetchone()[0]
+            firsts = [connection.execute(_FIRST_FROM, start).fetchone() for start in self._next.items()]
+        self._seq = min([self.end_seq, *(first[0] - 1 for first in firsts if first)])
+
+    def next_batch(self, last_seq: int) -> list[Message]:
+        batch: list[Message] = []
+        size = 0
+        self.at_end = False
+        with naming_errors(self._path), contextlib.closing(self._connection.execute(_SCAN, (self._seq, last_seq))) as rows:
+            for self._seq, partition, ordinal, payload in rows:
+                expected = self._next.get(partition)
+                if expected is None or ordinal < expected:
+                    continue
+                if ordinal > expected:
+                    raise StorageError(
+                        f"{self._path}: messages {expected} to {ordinal - 1} of partition {partition} are gone,"
+                        " and no snapshot covers them"
+                    )
+                self._next[partition] = ordinal + 1
+                batch.append(Message(partition, ordinal, payload, self._seq.to_bytes(8)))
+                size += len(payload)
+                if size > BATCH_BYTES or len(batch) == _MAX_BATCH_MESSAGES:
+                    return batch
+        self.at_end = True
+        return batch
+
+
+async def _set_now_and_then(event: asyncio.Event) -> None:
+    while True:
+        await asyncio.sleep(_UNANNOUNCED_S)
+        event.set()

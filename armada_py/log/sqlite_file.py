@@ -1,0 +1,65 @@
+"""Opening a SQLite file, and naming what goes wrong with one. The log and the views share this."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from armada_py.errors import ArmadaError, StorageError, UnavailableError
+
+_BUSY_TIMEOUT_S = 10
+
+
+class DamagedFileError(StorageError):
+    """The file is not a database, or its pages are corrupt."""
+
+
+def connect(path: Path, *, durable: bool) -> sqlite3.Connection:
+    """A connection that commits only when told to. A commit that is not `durable` may be lost to a power cut."""
+    # Closing any descriptor of a file drops the process's locks on it, so an existing one is left to SQLite.
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        connection.execute(f"PRAGMA fullfsync = {int(durable)}")  # On macOS a plain fsync stops at the drive's cache.
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+@contextlib.contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise _named(path, error) from error
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}") from error
+
+
+def _named(path: Path, error: sqlite3.DatabaseError) -> ArmadaError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return UnavailableError(f"{path}: another process has kept it locked for {_BUSY_TIMEOUT_S} s")
+    if name == "SQLITE_FULL":
+        return StorageError(f"{path}: the disk is full")
+    if name in ("SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+        return StorageError(f"{path}: a write failed; the disk is full, over its quota or faulty")
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return DamagedFileError(f"{path} is damaged: {error}")
+    return StorageError(f"{path}: {error}")

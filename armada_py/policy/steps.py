@@ -1,0 +1,64 @@
+"""What a job needs from the scheduler, judged from that job alone."""
+
+from enum import Enum, auto
+
+from armada_py.events.build import NS_PER_S
+from armada_py.state.model import Job, Run
+from armada_py.state.states import LIVE_JOB_STATES, JobState, RunState
+
+
+class Step(Enum):
+    ADMIT = auto()
+    CONFIRM_PRIORITY = auto()
+    PREEMPT = auto()
+    STOP_OTHER_RUNS = auto()
+    RETRY_OR_FAIL = auto()
+    SUCCEED = auto()
+    CANCEL = auto()
+
+
+def next_step(job: Job) -> Step | None:
+    """A job is only ever ended once it has no live run, so by then its processes are gone and its room is free."""
+    if job.state not in LIVE_JOB_STATES:
+        return None
+    live = job.live_runs if job.runs else ()
+    if _has_succeeded(job):
+        if not live:
+            return Step.SUCCEED
+        return Step.STOP_OTHER_RUNS if unstopped_runs(job) else None
+    if job.cancel:
+        return None if live else Step.CANCEL
+    if not job.validated:
+        return Step.ADMIT
+    if job.reprioritised_by is not None:
+        return Step.CONFIRM_PRIORITY
+    if live:
+        return Step.PREEMPT if runs_to_preempt(job) else None
+    return None if job.state is JobState.QUEUED else Step.RETRY_OR_FAIL
+
+
+def awaits_lease(job: Job) -> bool:
+    return job.state is JobState.QUEUED and job.validated and not job.cancel and not _has_succeeded(job)
+
+
+def lifetime_deadline_ns(job: Job) -> int | None:
+    """When the job's lifetime ends, if there will then be anything left to do about it."""
+    lifetime_s = job.shape.terms.lifetime_s
+    if not lifetime_s or job.state.ended or not job.validated or job.cancel or _has_succeeded(job):
+        return None
+    if job.live_runs and not unstopped_runs(job):
+        return None
+    return job.submitted_ns + lifetime_s * NS_PER_S
+
+
+def unstopped_runs(job: Job) -> list[Run]:
+    return [run for run in job.runs if run.live and not run.stop]
+
+
+def runs_to_preempt(job: Job) -> list[Run]:
+    """As in Armada, a request for a job of a class that is not preemptible changes nothing."""
+    return [run for run in unstopped_runs(job) if run.preemption and job.shape.terms.requirements.preemptible]
+
+
+def _has_succeeded(job: Job) -> bool:
+    return bool(job.runs) and any(run.state is RunState.SUCCEEDED for run in job.runs)

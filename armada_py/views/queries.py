@@ -1,0 +1,125 @@
+"""The questions that the views answer. Users' text reaches SQL only as parameters."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import msgspec
+
+from armada_py.state.states import JobState
+from armada_py.views.info import JobSetInfo
+from armada_py.views.sqlite import SqliteViews
+from armada_py.views.tables import JobRow, RunRow
+
+ShapedJob = tuple[JobRow, bytes]
+"""A job's row, and its shape in full."""
+
+PAGE = 500
+_JOBS = (
+    f"SELECT {', '.join(f'jobs.{column}' for column in JobRow._fields)}, shapes.data"
+    " FROM jobs CROSS JOIN shapes WHERE shapes.digest = jobs.shape"  # CROSS makes SQLite walk the jobs, not the shapes.
+)
+_RUNS = f"SELECT {', '.join(RunRow._fields)} FROM runs"
+_ORDER = ("submitted_ns", "job_id", "log_partition")
+_EVENT_PAGE = 16
+
+
+class JobFilter(msgspec.Struct, frozen=True):
+    queue: str | None = None
+    job_set: str | None = None
+    states: tuple[JobState, ...] = ()
+
+
+class Queries:
+    def __init__(self, views: SqliteViews) -> None:
+        self._query = views.query
+
+    async def list_jobs(self, where: JobFilter, limit: int | None = None) -> AsyncIterator[list[ShapedJob]]:
+        """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
+        conditions, parameters = _conditions(where)
+        conditions.append("duplicate_of = ''")
+        if where.states:
+            # With a job set named, "+" keeps SQLite on that set's index.
+            conditions.append(f"{'+' if where.job_set else ''}state IN ({_marks(where.states)})")
+            parameters += [state.value for state in where.states]
+        matching, order = " AND ".join(conditions), ", ".join(_ORDER)
+        after: Sequence[Any] = (-1, "", 0)
+        if limit is not None:
+            newest_first = ", ".join(f"{column} DESC" for column in _ORDER)
+            last_left_out = f"SELECT {order} FROM jobs WHERE {matching} ORDER BY {newest_first} LIMIT 1 OFFSET ?"
+            after = next(iter(await self._query(last_left_out, [*parameters, limit])), after)
+        page = f"{_JOBS} AND {matching} AND ({order}) > (?, ?, ?) ORDER BY {order} LIMIT ?"
+        left = limit
+        while left != 0 and (jobs := _shaped(await self._query(page, [*parameters, *after, min(PAGE, left or PAGE)]))):
+            yield jobs
+            after = [getattr(jobs[-1][0], column) for column in _ORDER]
+            left = None if left is None else left - len(jobs)
+
+    async def jobs(self, job_ids: Sequence[str]) -> dict[str, ShapedJob]:
+        """If an id was submitted to two partitions, the job that the scheduler accepted stands for it."""
+        found = _shaped(await self._by_keys(f"{_JOBS} AND job_id", job_ids))
+        found.sort(key=lambda job: job[0].state != JobState.REJECTED)
+        return {job[0].job_id: job for job in found}
+
+    async def jobs_by_external_uri(self, queue: str, job_set: str, uri: str) -> list[JobRow]:
+        conditions, parameters = _conditions(JobFilter(queue, job_set))
+        sql = f"{_JOBS} AND {' AND '.join(conditions)} AND duplicate_of = '' AND external_job_uri = ?"
+        return [row for row, _ in _shaped(await self._query(sql, [*parameters, uri]))]
+
+    async def runs_of(self, job_ids: Sequence[str]) -> list[RunRow]:
+        """Each job's runs in the order of its attempts."""
+        return sorted(RunRow(*row) for row in await self._by_keys(f"{_RUNS} WHERE job_id", job_ids))
+
+    async def runs(self, run_ids: Sequence[str]) -> list[RunRow]:
+        return [RunRow(*row) for row in await self._by_keys(f"{_RUNS} WHERE run_id", run_ids)]
+
+    async def job_set(self, queue: str, job_set: str) -> JobSetInfo:
+        return JobSetInfo(queue=queue, job_set=job_set, counts=await self.counts(JobFilter(queue, job_set)))
+
+    async def counts(self, where: JobFilter) -> dict[JobState, int]:
+        matches = {"queue = ?": where.queue, "job_set = ?": where.job_set}
+        conditions = " AND ".join(condition for condition, value in matches.items() if value is not None) or "TRUE"
+        sums = ", ".join(f"coalesce(sum({state}), 0)" for state in JobState)
+        parameters = [value for value in matches.values() if value is not None]
+        [row] = await self._query(f"SELECT {sums} FROM job_sets WHERE {conditions}", parameters)
+        return {
+            state: count for state, count in zip(JobState, row, strict=True) if not where.states or state in where.states
+        }
+
+    async def load_by_queue(self) -> dict[str, tuple[int, int]]:
+        """How many jobs each queue has waiting, and how many hold room."""
+        sql = "SELECT queue, sum(queued), sum(leased + pending + running) FROM job_sets GROUP BY queue"
+        return {queue: (queued, active) for queue, queued, active in await self._query(sql)}
+
+    async def sequences(self, queue: str, job_set: str, partition: int, start: int) -> list[tuple[int, bytes]]:
+        """The next few of a job set's sequences from ordinal `start` on, each with its ordinal."""
+        sql = (
+            "SELECT ordinal, sequence FROM events WHERE queue = ? AND job_set = ? AND log_partition = ? AND ordinal >= ?"
+            " ORDER BY ordinal LIMIT ?"
+        )
+        return await self._query(sql, (queue, job_set, partition, start, _EVENT_PAGE))
+
+    async def _by_keys(self, select_where_column: str, keys: Sequence[str]) -> list[Any]:
+        rows = []
+        for start in range(0, len(keys), PAGE):
+            chunk = keys[start : start + PAGE]
+            rows += await self._query(f"{select_where_column} IN ({_marks(chunk)})", chunk)
+        return rows
+
+
+def _conditions(where: JobFilter) -> tuple[list[str], list[Any]]:
+    conditions, parameters = [], []
+    if where.job_set is not None:
+        conditions.append("job_set = ?")
+        parameters.append(where.job_set)
+    if where.queue is not None:
+        conditions.append("queue = ?" if where.job_set is None else "+queue = ?")
+        parameters.append(where.queue)
+    return conditions, parameters
+
+
+def _marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _shaped(rows: list[Any]) -> list[ShapedJob]:
+    return [(JobRow(*row[:-1]), row[-1]) for row in rows]

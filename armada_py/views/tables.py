@@ -1,0 +1,116 @@
+"""Our own tables: their rows, and the migrations that create them. Times are nanoseconds since 1970, or 0."""
+
+from typing import NamedTuple
+
+from armada_py.state.states import JobState
+from armada_py.views.projection import Table
+
+
+class JobRow(NamedTuple):
+    job_id: str
+    log_partition: int
+    queue: str
+    job_set: str
+    owner: str
+    client_id: str
+    array_index: int | None
+    shape: bytes
+    state: str
+    priority: int
+    runs: int
+    node: str
+    exit_code: int | None
+    signal: int
+    peak_memory_bytes: int
+    cpu_ms: int
+    output_bytes: int
+    cause: str
+    message: str
+    ended_by: str
+    duplicate_of: str
+    submitted_ns: int
+    started_ns: int
+    changed_ns: int
+
+
+class RunRow(NamedTuple):
+    job_id: str
+    log_partition: int
+    attempt: int
+    run_id: str
+    executor: str
+    node: str
+    pool: str
+    state: str
+    exit_code: int | None
+    signal: int
+    peak_memory_bytes: int
+    cpu_ms: int
+    output_bytes: int
+    cause: str
+    message: str
+    leased_ns: int
+    pending_ns: int
+    started_ns: int
+    ended_ns: int
+
+
+# Each key includes the partition, so that no row depends on how the partitions were interleaved.
+JOBS = Table("jobs", JobRow._fields, key=("job_id", "log_partition"))
+SHAPES = Table("shapes", ("digest", "external_job_uri", "data"), key=("digest",))
+RUNS = Table("runs", RunRow._fields, key=("job_id", "log_partition", "attempt"))
+JOB_SETS = Table("job_sets", ("queue", "job_set", *JobState), key=("queue", "job_set"), adds=True)
+EVENTS = Table(
+    "events",
+    ("queue", "job_set", "log_partition", "ordinal", "sequence"),
+    key=("queue", "job_set", "log_partition", "ordinal"),
+)
+
+JOBS_MIGRATIONS = (
+    (
+        """CREATE TABLE jobs (
+            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, queue TEXT NOT NULL, job_set TEXT NOT NULL,
+            owner TEXT NOT NULL, client_id TEXT NOT NULL, array_index BIGINT, shape BLOB NOT NULL,
+            state TEXT NOT NULL, priority BIGINT NOT NULL, runs INTEGER NOT NULL, node TEXT NOT NULL,
+            exit_code INTEGER, signal BIGINT NOT NULL, peak_memory_bytes BIGINT NOT NULL, cpu_ms BIGINT NOT NULL,
+            output_bytes BIGINT NOT NULL, cause TEXT NOT NULL, message TEXT NOT NULL, ended_by TEXT NOT NULL,
+            duplicate_of TEXT NOT NULL,
+            submitted_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, changed_ns BIGINT NOT NULL,
+            PRIMARY KEY (job_id, log_partition))""",
+        "CREATE INDEX jobs_by_time ON jobs (submitted_ns, job_id)",
+        "CREATE INDEX jobs_by_state ON jobs (state, submitted_ns, job_id)",
+        "CREATE INDEX jobs_by_queue ON jobs (queue, submitted_ns, job_id)",
+        "CREATE INDEX jobs_by_set ON jobs (job_set, submitted_ns, job_id)",
+        "CREATE TABLE shapes (digest BLOB PRIMARY KEY, external_job_uri TEXT NOT NULL, data BLOB NOT NULL)",
+    ),
+)
+RUNS_MIGRATIONS = (
+    (
+        """CREATE TABLE runs (
+            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, attempt INTEGER NOT NULL, run_id TEXT NOT NULL,
+            executor TEXT NOT NULL, node TEXT NOT NULL, pool TEXT NOT NULL, state TEXT NOT NULL,
+            exit_code INTEGER, signal BIGINT NOT NULL, peak_memory_bytes BIGINT NOT NULL, cpu_ms BIGINT NOT NULL,
+            output_bytes BIGINT NOT NULL, cause TEXT NOT NULL, message TEXT NOT NULL,
+            leased_ns BIGINT NOT NULL, pending_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, ended_ns BIGINT NOT NULL,
+            PRIMARY KEY (job_id, log_partition, attempt))""",
+        "CREATE INDEX runs_by_id ON runs (run_id)",
+    ),
+)
+JOB_SETS_MIGRATIONS = (
+    (
+        """CREATE TABLE job_sets (
+            queue TEXT NOT NULL, job_set TEXT NOT NULL,
+            queued BIGINT NOT NULL, leased BIGINT NOT NULL, pending BIGINT NOT NULL, running BIGINT NOT NULL,
+            succeeded BIGINT NOT NULL, failed BIGINT NOT NULL, cancelled BIGINT NOT NULL, preempted BIGINT NOT NULL,
+            rejected BIGINT NOT NULL,
+            PRIMARY KEY (queue, job_set))""",
+    ),
+)
+EVENTS_MIGRATIONS = (
+    (
+        """CREATE TABLE events (
+            queue TEXT NOT NULL, job_set TEXT NOT NULL, log_partition INTEGER NOT NULL, ordinal BIGINT NOT NULL,
+            sequence BLOB NOT NULL,
+            PRIMARY KEY (queue, job_set, log_partition, ordinal))""",
+    ),
+)

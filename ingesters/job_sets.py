@@ -1,0 +1,22 @@
+"""For each job set, how many of its jobs are in each state. Duplicates are not jobs, and are not counted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from armada_py.state.fold import Folded
+from armada_py.state.states import JobState
+from armada_py.views.projection import Projection, Write
+from armada_py.views.rows import changed_jobs
+from armada_py.views.tables import JOB_SETS, JOB_SETS_MIGRATIONS
+
+
+def project(batch: Sequence[Folded]) -> Iterator[Write]:
+    moves: dict[tuple[str, str], Counter[JobState | None]] = defaultdict(Counter)
+    for job, before in changed_jobs(batch).items():
+        counts = moves[job.job_set.queue, job.job_set.name]
+        counts[before] -= 1
+        counts[None if job.duplicate_of else job.state] += 1
+    yield JOB_SETS, [(*key, *(counts[state] for state in JobState)) for key, counts in moves.items()]
+
+
+projection = Projection("job_sets", (JOB_SETS,), JOB_SETS_MIGRATIONS, project)
