@@ -105,8 +105,9 @@ class Loop:
             times.append(self._check_folder_at)
         elif not self._link.backlogged:
             times += (run.capture.announce_at for run in self._runs.values())
-        wake_at = min(times)
-        for key, _ in self._selector.select(None if wake_at == math.inf else max(wake_at - time.monotonic(), 0.0)):
+        wait_s = max(min(times) - time.monotonic(), 0.0)
+        # A live run is sampled every second or so, which keeps a timeout of centuries out of `select`.
+        for key, _ in self._selector.select(wait_s if self._runs else None):
             key.data()
 
     def _handle(self, request: Request, now: float) -> None:

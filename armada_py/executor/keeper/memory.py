@@ -1,9 +1,11 @@
 """One command's use of memory, against its limit."""
 
+import math
 import resource
 from collections.abc import Sequence
 
 from armada_py.executor.keeper.processes import LINUX, Process, read_proc_size_bytes
+from armada_py.spec.quantities import MEMORY, format_milli
 
 # The kernel's counts of resident pages are approximate.
 _SLACK_BYTES = 2 << 20
@@ -16,19 +18,22 @@ class Meter:
         self.limit_bytes = limit_bytes
         self.peak_bytes = 0
         self._shared_bytes = 0
+        self._seen: set[int] = set()
 
     @property
     def breached(self) -> bool:
         return 0 < self.limit_bytes < self.peak_bytes
 
     def sample(self, members: Sequence[Process]) -> None:
-        used_bytes = sum(process.resident_bytes for process in members)
-        if 0 < self.limit_bytes < used_bytes:
-            # A sum of resident sizes counts shared pages many times. The true figure is too dear to read every time.
-            shares = [_share_bytes(process) for process in members]
-            shared = [process.resident_bytes - share for process, share in zip(members, shares, strict=True)]
-            self._shared_bytes = max(self._shared_bytes, *shared)
-            used_bytes = sum(shares)
+        by_pid = {process.pid: process for process in members}
+        counted = [process for process in members if not self._may_borrow(process, by_pid.get(process.parent))]
+        self._seen = set(by_pid)
+        used_bytes = sum(process.resident_bytes for process in counted)
+        # A sum of resident sizes counts shared pages many times, but the true figure is dear. It is read again before
+        # a kill, since a process that exits during a reading has its share counted once more in the others.
+        for _ in range(2):
+            if 0 < self.limit_bytes < used_bytes:
+                used_bytes = self._sum_shares(counted)
         self.peak_bytes = max(self.peak_bytes, used_bytes)
 
     def note_exit(self, usage: resource.struct_rusage) -> None:
@@ -39,7 +44,23 @@ class Meter:
             self.peak_bytes = max(self.peak_bytes, peak_bytes - self._shared_bytes)
 
     def describe_breach(self) -> str:
-        return f"used {_size(self.peak_bytes)} of memory; its limit is {_size(self.limit_bytes)}"
+        whole_mi_bytes = -(-self.peak_bytes >> 20) << 20
+        used, limit = (format_milli(MEMORY, size * 1000) for size in (whole_mi_bytes, self.limit_bytes))
+        return f"used {used} of memory; its limit is {limit}"
+
+    def _may_borrow(self, process: Process, parent: Process | None) -> bool:
+        """Between vfork and exec a child shows all of its parent's memory as its own, so it waits a sample to count."""
+        if parent is None or process.pid in self._seen:
+            return False
+        return math.isclose(process.resident_bytes, parent.resident_bytes, rel_tol=0.1)
+
+    def _sum_shares(self, members: Sequence[Process]) -> int:
+        total_bytes = 0
+        for process in members:
+            share_bytes = _share_bytes(process)
+            self._shared_bytes = max(self._shared_bytes, process.resident_bytes - share_bytes)
+            total_bytes += share_bytes
+        return total_bytes
 
 
 def _share_bytes(process: Process) -> int:
@@ -58,11 +79,3 @@ def _is_above_floor(peak_bytes: int) -> bool:
         # Not our own ru_maxrss, which has the much larger executor as its floor in turn.
         _floor_bytes = max(_floor_bytes, (read_proc_size_bytes("self/status", b"VmHWM") or 0) + _SLACK_BYTES)
     return peak_bytes > _floor_bytes
-
-
-def _size(size_bytes: int) -> str:
-    """Rounded up to whole units, in the largest unit that is exact or leaves two digits."""
-    for unit, suffix in ((1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")):
-        if size_bytes % unit == 0 or size_bytes >= 10 * unit:
-            return f"{-(-size_bytes // unit)}{suffix}"
-    return f"{size_bytes} bytes"
