@@ -161,6 +161,7 @@ class Loop:
         if run.capture.announce_at != math.inf:
             self._link.send(Output(ended.run_id))
         self._link.send(ended)
+        self._link.flush()  # Now, so that the executor fills this slot while we spawn into others.
 
     def _check_folder(self, now: float) -> None:
         if not self._link.attached and now >= self._check_folder_at:
