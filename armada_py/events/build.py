@@ -163,7 +163,7 @@ def executor_status(executor: str, status: pb.ExecutorStatus) -> Event:
 
 
 def _about(kind: str, job_id: str, run_id: str = "", **fields: Any) -> Event:
-    event = Event(**{kind: fields})  # type: ignore[arg-type]
+    event = Event(**{kind: fields})
     body = getattr(event, kind)
     ids.set_job_id(body, job_id)
     if run_id:

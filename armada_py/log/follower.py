@@ -22,7 +22,9 @@ def fold_and_report(state: State, messages: list[Message]) -> list[Folded]:
     for folded in batch:
         if folded.problem:
             where = folded.message
-            logs.warning("passing over a message", partition=where.partition, ordinal=where.ordinal, cause=folded.problem)
+            logs.warning(
+                "passing over a message", partition=where.partition, ordinal=where.ordinal, cause=folded.problem
+            )
     return batch
 
 

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import AsyncGenerator, Mapping, Sequence
 
 from armada_py.events.message import Cursor, Message, Position, Record
-from armada_py.log.protocol import BATCH_BYTES, DEFAULT_PARTITIONS, check_records
+from armada_py.log.protocol import DEFAULT_PARTITIONS, check_records, in_batches
 
 
 class MemoryLog:
@@ -31,14 +31,8 @@ class MemoryLog:
 
     async def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
         unread = [message for index, start in after.items() for message in self._messages[index][start.ordinal :]]
-        batch: list[Message] = []
-        size = 0
-        for message in unread:
-            batch.append(message)
-            size += len(message.payload)
-            if size > BATCH_BYTES or message is unread[-1]:
-                yield batch
-                batch, size = [], 0
+        for batch in in_batches(unread):
+            yield batch
 
     async def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
         positions = dict(after)

@@ -1,6 +1,6 @@
 """What the rest of the system may assume of a log. It promises no more than a partitioned Pulsar topic can."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from armada_py.errors import InvalidInputError
@@ -9,6 +9,7 @@ from armada_py.events.message import Cursor, Message, Position, Record
 DEFAULT_PARTITIONS = 8
 MAX_PARTITIONS = 1024
 MAX_PAYLOAD_BYTES = 5 << 20
+BATCH_MESSAGES = 1000
 BATCH_BYTES = 256 << 10
 """A batch that is read ends with the message that takes it past this."""
 
@@ -45,6 +46,19 @@ class Log(Protocol):
 
 def start_of(log: Log) -> dict[int, Position]:
     return dict.fromkeys(range(log.partitions), Position())
+
+
+def in_batches(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    batch: list[Message] = []
+    size = 0
+    for message in messages:
+        batch.append(message)
+        size += len(message.payload)
+        if size > BATCH_BYTES or len(batch) == BATCH_MESSAGES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def check_records(records: Sequence[Record], partitions: int) -> None:

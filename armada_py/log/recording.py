@@ -8,9 +8,11 @@ in it, repeats and undecodable ones included, so every ordinal means the same af
 """
 
 import contextlib
+import os
 import struct
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -20,7 +22,7 @@ from google.protobuf.message import DecodeError
 from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events import EventSequence
 from armada_py.events.message import Message, partition_of
-from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS, MAX_PAYLOAD_BYTES, Log, start_of
+from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS, MAX_PAYLOAD_BYTES, in_batches
 
 VERSION = 1
 _MAGIC = b"\x89ARMADA-LOG\n"
@@ -32,8 +34,8 @@ class _Header(msgspec.Struct):
     partitions: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)]
 
 
-async def export(log: Log, file: BinaryIO) -> int:
-    """Writes what the log holds now, and returns the number of messages."""
+async def export(partitions: int, batches: AsyncIterable[list[Message]], file: BinaryIO) -> int:
+    """Writes a whole log, and returns the number of messages."""
     opening = _MAGIC + VERSION.to_bytes(2)
     file.write(opening)
     checksum = zlib.crc32(opening)
@@ -44,14 +46,37 @@ async def export(log: Log, file: BinaryIO) -> int:
         checksum = zlib.crc32(frame, checksum)
         file.write(frame + checksum.to_bytes(4))
 
-    write_frame(_NO_PARTITION, msgspec.json.encode(_Header(log.partitions)))
+    write_frame(_NO_PARTITION, msgspec.json.encode(_Header(partitions)))
     count = 0
-    async for batch in log.read(start_of(log)):
+    async for batch in batches:
         for message in batch:
             write_frame(message.partition, message.payload)
         count += len(batch)
     write_frame(_NO_PARTITION, b"")
     return count
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` once it is whole. Only an earlier export is ever replaced."""
+    try:
+        if path.exists():
+            if not path.is_file():
+                raise InvalidInputError(f"{path} is not a file")
+            with path.open("rb") as existing:
+                if existing.read(len(_MAGIC)) not in (_MAGIC, b""):
+                    raise InvalidInputError(f"{path} exists and is not an export. Remove it, or choose another name")
+        descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=".armada-export-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            Path(partial).replace(path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
 
 
 @contextlib.contextmanager
@@ -83,6 +108,11 @@ class Recording:
         for partition, payload in self._exported() if self._is_export else self._delimited():
             yield Message(partition, ordinals[partition], payload)
             ordinals[partition] += 1
+
+    async def batches(self) -> AsyncGenerator[list[Message]]:
+        """The messages as a log would give them."""
+        for batch in in_batches(self.messages()):
+            yield batch
 
     def _read_header(self) -> _Header:
         opening = self._take(len(_MAGIC) + 2, 0)

@@ -11,7 +11,7 @@ from pathlib import Path
 from armada_py.errors import ArmadaError, InvalidInputError, StorageError
 from armada_py.events.message import Cursor, Message, Position, Record
 from armada_py.log.doorbell import Doorbell
-from armada_py.log.protocol import BATCH_BYTES, DEFAULT_PARTITIONS, check_records
+from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, check_records
 from armada_py.log.sqlite_file import connect, naming_errors, transaction
 
 VERSION = 1
@@ -32,7 +32,6 @@ _LAST = "SELECT seq FROM messages WHERE partition = ? ORDER BY ordinal DESC LIMI
 _FIRST_FROM = "SELECT seq FROM messages WHERE partition = ? AND ordinal >= ? ORDER BY ordinal LIMIT 1"
 _SCAN = "SELECT seq, partition, ordinal, payload FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq"
 _ANY_SEQ = (1 << 63) - 1
-_MAX_BATCH_MESSAGES = 1000
 _UNANNOUNCED_S = 5
 """How late a message can be seen if its writer died between the commit and the doorbell."""
 
@@ -92,6 +91,11 @@ class SqliteLog:
         finally:
             backstop.cancel()
             self._followers.discard(grown)
+
+    def checkpoint(self) -> None:
+        """Moves every commit from the journal into the file itself. Closing does too, but hides a failure."""
+        with naming_errors(self._path):
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
         if self._committer:
@@ -173,7 +177,10 @@ class _Scan:
         batch: list[Message] = []
         size = 0
         self.at_end = False
-        with naming_errors(self._path), contextlib.closing(self._connection.execute(_SCAN, (self._seq, last_seq))) as rows:
+        with (
+            naming_errors(self._path),
+            contextlib.closing(self._connection.execute(_SCAN, (self._seq, last_seq))) as rows,
+        ):
             for self._seq, partition, ordinal, payload in rows:
                 expected = self._next.get(partition)
                 if expected is None or ordinal < expected:
@@ -186,7 +193,7 @@ class _Scan:
                 self._next[partition] = ordinal + 1
                 batch.append(Message(partition, ordinal, payload, self._seq.to_bytes(8)))
                 size += len(payload)
-                if size > BATCH_BYTES or len(batch) == _MAX_BATCH_MESSAGES:
+                if size > BATCH_BYTES or len(batch) == BATCH_MESSAGES:
                     return batch
         self.at_end = True
         return batch

@@ -52,7 +52,8 @@ class Admission:
         if job.id in self._accepted_ids or self._is_id_taken(job):
             return "its id belongs to a job in another job set"
         try:
-            check_client_id(job.client_id)
+            if job.client_id:
+                check_client_id(job.client_id)
         except InvalidInputError as error:
             return str(error)
         return ""

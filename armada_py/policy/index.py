@@ -85,7 +85,8 @@ class Index:
             if run.live and run not in held:
                 held[run] = job
                 self._hold(job, run, +1)
-            elif not run.live and held.pop(run, None):
+            elif not run.live and run in held:
+                del held[run]
                 self._hold(job, run, -1)
 
     def _hold(self, job: Job, run: Run, sign: int) -> None:

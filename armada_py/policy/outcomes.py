@@ -55,11 +55,11 @@ def end_lifetime(job: Job) -> Iterator[Event]:
 def give_up(job: Job, run: Run, config: SchedulerConfig) -> Iterator[Event]:
     """For a live run of a lost executor. Its watchdog has killed it by now, unless it may outlive its lease."""
     replaced_in_vain = job.state is not JobState.QUEUED and not job.runs[-1].live
+    is_relied_on = job.state is not JobState.QUEUED and run is job.runs[-1]
     if run.stop or not job.shape.outlives_lease or replaced_in_vain:
         yield build.run_failed(job.id, run.id, error_for(Cause.LEASE_EXPIRED))
-    elif run is job.runs[-1] and job.state is not JobState.QUEUED and may_run_again(job):
-        if len(job.live_runs) <= config.max_lost_runs:
-            yield build.requeued(job.id, next_version(job))
+    elif is_relied_on and may_run_again(job) and len(job.live_runs) <= config.max_lost_runs:
+        yield build.requeued(job.id, next_version(job))
 
 
 def _retry_or_fail(job: Job, config: SchedulerConfig) -> Iterator[Event]:

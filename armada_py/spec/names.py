@@ -1,8 +1,10 @@
 """The names that callers choose: of queues, of job sets, and for their own jobs."""
 
+from collections.abc import Iterable
+
 from armada_py.spec.fields import FieldError, Where
 from armada_py.spec.values import as_text
-from armada_py.text import quoted
+from armada_py.text import quoted, suggestion
 
 MAX_QUEUE_BYTES = 512
 MAX_JOB_SET_BYTES = 1023
@@ -24,6 +26,11 @@ def check_job_set_name(name: str, where: Where = ("job_set",)) -> None:
 
 def check_client_id(text: str) -> None:
     _check_name(text, ("client_id",), MAX_CLIENT_ID_BYTES)
+
+
+def no_such_queue(name: str, known: Iterable[str]) -> str:
+    advice = suggestion(name, known) or " Create it with `armada create queue`."
+    return f"queue {quoted(name)} does not exist.{advice}"
 
 
 def member_client_id(client_id: str, array_index: int) -> str:

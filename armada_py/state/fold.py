@@ -20,6 +20,8 @@ from armada_py.state.model import MAX_INT, Job, JobSet, Partition, Shape, State,
 from armada_py.state.states import LIVE_JOB_STATES, JobState
 
 _MAX_CACHED_SHAPES = 4096
+_MAX_NAMES_LENGTH = 1 << 16
+"""Of a queue, job set and job id together. Even a rejection must repeat all three, and must fit in a message."""
 
 
 class Folded(msgspec.Struct, gc=False):
@@ -63,7 +65,7 @@ def fold(state: State, message: Message) -> Folded:
     return _Step(state, partition, message, sequence).run()
 
 
-def time_of(event: Event) -> int:
+def time_of(event: Any) -> int:
     """When the event was created, in nanoseconds, or 0 if it does not say or says something absurd."""
     created = event.created
     at_ns = created.seconds * NS_PER_S + created.nanos
@@ -73,7 +75,7 @@ def time_of(event: Event) -> int:
 class _Step:
     """The folding of one sequence."""
 
-    __slots__ = ("_folded", "_job_set", "_partition", "_repeated", "_sequence", "_state", "_user")
+    __slots__ = ("_folded", "_job_set", "_max_id_length", "_partition", "_repeated", "_sequence", "_state", "_user")
 
     def __init__(self, state: State, partition: Partition, message: Message, sequence: EventSequence) -> None:
         self._state = state
@@ -84,6 +86,7 @@ class _Step:
         key = (sequence.queue, sequence.job_set_name)
         self._job_set = partition.job_sets.get(key) or JobSet(partition.index, *key)
         self._folded = Folded(message, *key)
+        self._max_id_length = _MAX_NAMES_LENGTH - len(key[0]) - len(key[1])
 
     def run(self) -> Folded:
         folded, job_set, user = self._folded, self._job_set, self._user
@@ -121,8 +124,8 @@ class _Step:
         job_id = body.job_id or job_id_from(body.job_uuid)
         if job_id in partition.jobs or job_id in partition.tombstones or body.isDuplicate:
             return False
-        if not job_id:
-            self._folded.problem = "it submits a job with no id"
+        if not 0 < len(job_id) <= self._max_id_length:
+            self._folded.problem = "it submits a job with no id, or with an id, queue or job set too long to answer"
             return False
         if self._is_too_old(at_ns):
             return False
@@ -130,7 +133,9 @@ class _Step:
         array_index = body.array_index if body.HasField("array_index") else None
         ordinal = self._folded.message.ordinal
         shape = self._shape(body, bool(client_id), array_index is not None)
-        job = Job(job_id, self._job_set, shape, self._user, body.priority, at_ns, at_ns, ordinal, client_id, array_index)
+        job = Job(
+            job_id, self._job_set, shape, self._user, body.priority, at_ns, at_ns, ordinal, client_id, array_index
+        )
         partition.jobs[job_id] = self._job_set.jobs[job_id] = job
         self._folded.changes[job] = None
         return True

@@ -18,6 +18,7 @@ from armada_py.state.states import Cause, JobState, RunState
 
 Rule = Callable[[Job, Any, int, str], bool]
 
+_MAX_RUN_ID_LENGTH = 128
 _RUN_STATE_BY_CAUSE = {
     Cause.RETURNED: RunState.RETURNED,
     Cause.LOST: RunState.RETURNED,
@@ -27,14 +28,14 @@ _RUN_STATE_BY_CAUSE = {
     Cause.SUPERSEDED: RunState.CANCELLED,
 }
 _JOB_STATE_BY_CAUSE = {Cause.REJECTED: JobState.REJECTED, Cause.PREEMPTED: JobState.PREEMPTED}
-STOP_CAUSES = {
+_STOP_CAUSES = {
     pb.JobRunStopRequested.CANCELLED: Cause.CANCELLED,
     pb.JobRunStopRequested.PREEMPTED: Cause.PREEMPTED,
     pb.JobRunStopRequested.LIFETIME: Cause.LIFETIME,
     pb.JobRunStopRequested.SUPERSEDED: Cause.SUPERSEDED,
 }
 # Armada's filter has no name for "leased", which counts as pending.
-_FILTER_STATES = {
+FILTER_STATES = {
     JobState.QUEUED: pb.QUEUED,
     JobState.LEASED: pb.PENDING,
     JobState.PENDING: pb.PENDING,
@@ -69,7 +70,9 @@ def _validated(job: Job, _body: pb.JobValidated, at_ns: int, _user: str) -> bool
 def _leased(job: Job, body: pb.JobRunLeased, at_ns: int, _user: str) -> bool:
     run_id = body.run_id or run_id_from(body.run_uuid)
     version = body.update_sequence_number
-    if not run_id or 0 < version <= job.version or (job.runs and (job.run(run_id) or not may_run_again(job))):
+    if not 0 < len(run_id) <= _MAX_RUN_ID_LENGTH or 0 < version <= job.version:
+        return False
+    if job.runs and (job.run(run_id) or not may_run_again(job)):
         return False
     job.runs += (Run(run_id, body.executor_id, body.node_id, body.pool, at_ns, stop=job.cancel),)
     job.version = version if version > 0 else job.version + 1
@@ -140,7 +143,7 @@ def _stop_requested(job: Job, body: pb.JobRunStopRequested, _at_ns: int, _user: 
     run = job.run(body.run_id)
     if run is None or not run.live or run.stop:
         return False
-    run.stop = Reason(STOP_CAUSES.get(body.cause, Cause.CANCELLED), body.reason, body.requestor)
+    run.stop = Reason(_STOP_CAUSES.get(body.cause, Cause.CANCELLED), body.reason, body.requestor)
     return True
 
 
@@ -196,7 +199,7 @@ def _cancel(job: Job, body: pb.CancelJob | pb.CancelJobSet, _at_ns: int, user: s
 
 
 def _cancel_with_set(job: Job, body: pb.CancelJobSet, at_ns: int, user: str) -> bool:
-    if (body.states and _FILTER_STATES[job.state] not in body.states) or not _cancel(job, body, at_ns, user):
+    if (body.states and FILTER_STATES[job.state] not in body.states) or not _cancel(job, body, at_ns, user):
         return False
     job.cancelled_with_set = True
     return True

@@ -1,6 +1,6 @@
 """The state as bytes: a header with a version and a checksum, then MessagePack.
 
-    b"ARMADA-SNAPSHOT\\n" | version: u16 | CRC-32 of the body: u32 | body
+b"ARMADA-SNAPSHOT\\n" | version: u16 | CRC-32 of the body: u32 | body
 """
 
 import struct

@@ -32,14 +32,15 @@ class Ingester:
         self._wanted = asyncio.Event()
         self._taken = asyncio.Event()
         self._written = asyncio.Event()
+        self._writing = asyncio.Lock()
 
     @classmethod
     async def open(cls, views: SqliteViews, log: Log) -> "Ingester":
         stored, ends = await views.positions(), await log.ends()
         if any(position.cursor > ends[index] for each in stored.values() for index, position in each.items()):
             logs.warning("rebuilding the views, which are ahead of the log")
-            await views.clear()
-            stored = await views.positions()
+            async with views.replacing():
+                stored = {name: {} for name in stored}
         return cls(views, {name: start_of(log) | positions for name, positions in stored.items()})
 
     @property
@@ -50,10 +51,8 @@ class Ingester:
 
     def take(self, batch: list[Folded]) -> Awaitable[None] | None:
         """The follower's listener."""
-        self._backlog += batch
-        self._backlog_size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
         self._behind.set()
-        if self._backlog_size < _MAX_BACKLOG:
+        if not self._add_and_is_full(batch):
             return None
         self._wanted.set()
         self._taken.clear()
@@ -66,13 +65,16 @@ class Ingester:
                 async with asyncio.timeout(_LINGER_S):
                     await self._wanted.wait()
             began, was_full = time.monotonic(), self._backlog_size >= _MAX_BACKLOG
-            await self._write_backlog()
+            async with self._writing:
+                await self._write_backlog()
             if not was_full and self._backlog_size < _MAX_BACKLOG:
                 await asyncio.sleep(min(_LINGER_S, _REST_PER_WRITE * (time.monotonic() - began)))
 
     async def reach(self, cursors: Mapping[int, Cursor]) -> None:
         """Waits until every view holds these messages."""
-        while any(each[index].cursor < cursor for each in self._positions.values() for index, cursor in cursors.items()):
+        while any(
+            each[index].cursor < cursor for each in self._positions.values() for index, cursor in cursors.items()
+        ):
             self._wanted.set()
             await self._written.wait()
 
@@ -80,13 +82,25 @@ class Ingester:
         """Folds and writes what the log holds now, in place of running the follower and this loop."""
 
         def write_when_full(batch: list[Folded]) -> Awaitable[None] | None:
-            self._backlog += batch
-            self._backlog_size += sum(1 + len(folded.changes) for folded in batch)
-            return self._write_backlog(patient=False) if self._backlog_size >= _MAX_BACKLOG else None
+            return self._write_backlog(patient=False) if self._add_and_is_full(batch) else None
 
         with follower.listening(write_when_full):
             await follower.read_to_end()
         await self._write_backlog(patient=False)
+
+    async def rebuild(self, log: Log) -> None:
+        """Makes every row again, with a fold of its own from the start of the log, while this loop stands by."""
+        async with self._writing:
+            fresh = Ingester(self._views, {name: start_of(log) for name in self._positions})
+            async with self._views.replacing():
+                await fresh.catch_up(Follower(log))
+            self._positions = fresh._positions
+            self._announce_written()
+
+    def _add_and_is_full(self, batch: list[Folded]) -> bool:
+        self._backlog += batch
+        self._backlog_size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
+        return self._backlog_size >= _MAX_BACKLOG
 
     async def _until_taken(self) -> None:
         await self._taken.wait()
@@ -104,6 +118,9 @@ class Ingester:
             await self._views.commit(writes, positions)
         for name, moved in positions.items():
             self._positions[name].update(moved)
+        self._announce_written()
+
+    def _announce_written(self) -> None:
         self._written.set()
         self._written = asyncio.Event()
 

@@ -82,7 +82,9 @@ class Queries:
         parameters = [value for value in matches.values() if value is not None]
         [row] = await self._query(f"SELECT {sums} FROM job_sets WHERE {conditions}", parameters)
         return {
-            state: count for state, count in zip(JobState, row, strict=True) if not where.states or state in where.states
+            state: count
+            for state, count in zip(JobState, row, strict=True)
+            if not where.states or state in where.states
         }
 
     async def load_by_queue(self) -> dict[str, tuple[int, int]]:
@@ -93,8 +95,8 @@ class Queries:
     async def sequences(self, queue: str, job_set: str, partition: int, start: int) -> list[tuple[int, bytes]]:
         """The next few of a job set's sequences from ordinal `start` on, each with its ordinal."""
         sql = (
-            "SELECT ordinal, sequence FROM events WHERE queue = ? AND job_set = ? AND log_partition = ? AND ordinal >= ?"
-            " ORDER BY ordinal LIMIT ?"
+            "SELECT ordinal, sequence FROM events WHERE queue = ? AND job_set = ? AND log_partition = ?"
+            " AND ordinal >= ? ORDER BY ordinal LIMIT ?"
         )
         return await self._query(sql, (queue, job_set, partition, start, _EVENT_PAGE))
 

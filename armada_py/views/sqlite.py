@@ -5,7 +5,7 @@ import contextlib
 import functools
 import itertools
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from armada_py import logs
 from armada_py.errors import StorageError
 from armada_py.events.message import Position
-from armada_py.log.sqlite_file import DamagedFileError, connect, naming_errors, transaction
+from armada_py.log.sqlite_file import DamagedFileError, connect, delete_file, naming_errors, transaction
 from armada_py.views.projection import Projection, Row, Table, Write
 
 T = TypeVar("T")
@@ -28,7 +28,9 @@ _BOOKKEEPING = (
     " log_cursor BLOB NOT NULL, PRIMARY KEY (projection, log_partition))",
     f"PRAGMA user_version = {VERSION}",
 )
-_POSITIONS = Table("positions", ("projection", "log_partition", "ordinal", "log_cursor"), ("projection", "log_partition"))
+_POSITIONS = Table(
+    "positions", ("projection", "log_partition", "ordinal", "log_cursor"), ("projection", "log_partition")
+)
 # Every statement hands the interpreter's lock back and forth, so rows go in many to a statement.
 _ROWS_PER_STATEMENT = (256, 16, 1)
 
@@ -43,14 +45,16 @@ class SqliteViews:
             self._open()
         except DamagedFileError as error:
             logs.warning("rebuilding the views from the log", cause=str(error))
-            delete_views(path)
+            delete_file(path)
             self._open()
         self._write_thread = ThreadPoolExecutor(1, "armada-views-write")
         self._read_thread = ThreadPoolExecutor(1, "armada-views-read")
 
     async def positions(self) -> Positions:
         positions: Positions = {projection.name: {} for projection in self.projections}
-        for name, partition, ordinal, cursor in await self.query(f"SELECT {', '.join(_POSITIONS.columns)} FROM positions"):
+        for name, partition, ordinal, cursor in await self.query(
+            f"SELECT {', '.join(_POSITIONS.columns)} FROM positions"
+        ):
             if name in positions:
                 positions[name][partition] = Position(ordinal, cursor)
         return positions
@@ -64,13 +68,21 @@ class SqliteViews:
         ]
         await self._in(self._write_thread, lambda: self._write([*writes, (_POSITIONS, moved)]))
 
-    async def clear(self) -> None:
-        def clear_all() -> None:
-            with transaction(self._writer):
-                for projection in self.projections:
-                    self._clear(projection)
+    @contextlib.asynccontextmanager
+    async def replacing(self) -> AsyncIterator[None]:
+        """What is committed inside takes the place of every row, all at once. Until then readers see the old rows."""
 
-        await self._in(self._write_thread, clear_all)
+        def begin() -> None:
+            self._writer.execute("BEGIN IMMEDIATE")
+            for projection in self.projections:
+                self._clear(projection)
+
+        try:
+            await self._in(self._write_thread, begin)
+            yield
+            await self._in(self._write_thread, self._writer.commit)
+        finally:
+            await self._in(self._write_thread, self._writer.rollback)
 
     async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return await self._in(self._read_thread, lambda: self._reader.execute(sql, parameters).fetchall())
@@ -111,7 +123,8 @@ class SqliteViews:
     def _upgrade(self, what: str, version: int, migrations: Sequence[Sequence[str]]) -> None:
         if version > len(migrations):
             raise StorageError(
-                f"{self._path}: {what} has version {version}, from a newer release. Upgrade, or run `armada views rebuild`"
+                f"{self._path}: {what} has version {version}, from a newer release."
+                " Upgrade, or run `armada views rebuild`"
             )
         for statement in itertools.chain.from_iterable(migrations[version:]):
             self._writer.execute(statement)
@@ -122,15 +135,9 @@ class SqliteViews:
         self._writer.execute("DELETE FROM positions WHERE projection = ?", (projection.name,))
 
     def _write(self, writes: Sequence[Write]) -> None:
-        with transaction(self._writer):
+        with contextlib.nullcontext() if self._writer.in_transaction else transaction(self._writer):
             for table, rows in writes:
                 _upsert(self._writer, table, rows)
-
-
-def delete_views(path: Path) -> None:
-    with naming_errors(path):
-        for suffix in ("-wal", "-shm", ""):
-            path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
 def _upsert(connection: sqlite3.Connection, table: Table, rows: Sequence[Row]) -> None:

@@ -1,0 +1,3 @@
+from armada_py.cli import main
+
+main()

@@ -1,0 +1,105 @@
+"""The tree of commands."""
+
+import os
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from armada_py import logs
+from armada_py.cli import inspecting, queues, records, run, steering, submit, up
+from armada_py.cli.options import Data, Url
+
+
+class Shell(StrEnum):
+    BASH = "bash"
+    ZSH = "zsh"
+    FISH = "fish"
+
+
+def _group(help_text: str, **settings: Any) -> typer.Typer:
+    return typer.Typer(
+        help=help_text,
+        no_args_is_help=True,
+        rich_markup_mode=None,  # Rich takes as long to import as all the rest of `--help`.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        **settings,
+    )
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        import armada_py
+
+        print(f"armada {armada_py.__version__}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    data: Data = None,
+    url: Url = None,
+    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """`--data` and `--url` mean the same before a command as after it."""
+    logs.set_level("warning")
+    if data:
+        os.environ["ARMADA_DATA"] = data
+        os.environ.pop("ARMADA_URL", None)
+    if url:
+        os.environ["ARMADA_URL"] = url
+
+
+def completion(shell: Shell) -> None:
+    """Print a shell's completion script.
+
+    For example: eval "$(armada completion bash)"
+    """
+    from typer.completion import get_completion_script  # type: ignore[attr-defined]
+
+    print(get_completion_script(prog_name="armada", complete_var="_ARMADA_COMPLETE", shell=shell))
+
+
+def _build() -> typer.Typer:
+    root = _group("Run batch jobs through a log. To begin: armada run -- echo hello", callback=_before_any_command)
+    root.command("run", cls=run.RunCommand)(run.run)
+    commands = (
+        up.up,
+        submit.submit,
+        inspecting.jobs,
+        inspecting.wait,
+        inspecting.watch,
+        inspecting.logs,
+        steering.cancel,
+        steering.reprioritize,
+        steering.preempt,
+        inspecting.nodes,
+        records.replay,
+        completion,
+    )
+    for command in commands:
+        root.command()(command)
+    groups: dict[str, tuple[str, dict[str, Any]]] = {
+        "get": ("Show queues, or a job.", {"queues": queues.show_all, "queue": queues.show, "job": inspecting.job}),
+        "create": ("Create queues.", {"queue": queues.create}),
+        "update": ("Change a queue.", {"queue": queues.update}),
+        "delete": ("Delete a queue.", {"queue": queues.delete}),
+        "cordon": ("Keep queues from starting jobs.", {"queue": queues.cordon, "queues": queues.cordon}),
+        "uncordon": ("Let queues start jobs again.", {"queue": queues.uncordon, "queues": queues.uncordon}),
+        "log": (
+            "Read, export or import the log.",
+            {"cat": records.cat, "export": records.export, "import": records.load},
+        ),
+        "views": ("Look after the query views.", {"rebuild": records.rebuild}),
+    }
+    for name, (help_text, members) in groups.items():
+        group = _group(help_text)
+        for member, command in members.items():
+            group.command(member)(command)
+        if name == "create":
+            group.callback(invoke_without_command=True)(queues.create_from_file)
+        root.add_typer(group, name=name, help=help_text)
+    return root
+
+
+app = _build()

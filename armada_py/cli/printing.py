@@ -1,0 +1,120 @@
+"""Results on standard output, as text or JSON, and remarks on standard error. Users' text is printed as text."""
+
+import re
+import shlex
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from armada_py.state.states import JobState
+from armada_py.text import printable
+from armada_py.views.info import JobInfo
+
+_MAX_CELL = 60
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def as_json(value: object) -> str:
+    """JSON leaves some control characters as they are, and a terminal would obey them."""
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(value).decode())
+
+
+def print_json(value: object) -> None:
+    print(as_json(value))
+
+
+def remark(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[heading.upper() for heading in headings]]
+    lines += [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def print_jobs(jobs: Iterable[JobInfo]) -> None:
+    print_table(
+        ("job", "queue", "job set", "state", "priority", "runs", "exit", "time", "name", "cause"),
+        (
+            (
+                job.job_id,
+                _cut(job.queue),
+                _cut(job.job_set),
+                job.state,
+                job.priority,
+                job.runs,
+                job.exit_code,
+                time_between(job.started, job.finished),
+                label(job, 40),
+                "" if job.cause == job.state and not job.message else job.message or job.cause,
+            )
+            for job in jobs
+        ),
+    )
+
+
+def label(job: JobInfo, limit: int = _MAX_CELL) -> str:
+    """What a person would call the job."""
+    words = job.command[2] if job.command[:2] == ("sh", "-c") and len(job.command) == 3 else shlex.join(job.command)
+    return _cut(job.name or words.strip(), limit) + ("" if job.array_index is None else f"[{job.array_index}]")
+
+
+def fate(job: JobInfo) -> str:
+    """Such as `failed: exited with code 3`."""
+    by = f" by {job.ended_by}" if job.ended_by else ""
+    after = f" after {job.runs} runs" if job.runs > 1 else ""
+    return f"{job.state}{by}{after}{': ' if job.message else ''}{job.message}"
+
+
+def tally(counts: Mapping[JobState, int]) -> str:
+    return ", ".join(f"{counts[state]:,} {state}" for state in JobState if counts.get(state))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def local_time(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S.%f")[:-3] if moment else "-"
+
+
+def time_between(start: datetime | None, end: datetime | None) -> str:
+    return duration(((end or datetime.now(UTC)) - start).total_seconds()) if start else ""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.{2 if seconds < 10 else 1}f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def amounts(quantities: Mapping[str, str]) -> dict[str, str]:
+    """Sizes rounded for reading, where the exact quantity has too many digits."""
+    from armada_py.spec.quantities import parse_milli
+
+    return {name: size(parse_milli(text) // 1000) if len(text) > 6 else text for name, text in quantities.items()}
+
+
+def size(count: float) -> str:
+    for unit in ("", "Ki", "Mi", "Gi", "Ti", "Pi"):
+        if count < 1024:
+            return f"{count:.{0 if count >= 100 or not unit else 1}f}{unit}"
+        count /= 1024
+    return f"{count:.1f}Ei"
+
+
+def _cut(text: str, limit: int = _MAX_CELL) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)

@@ -1,0 +1,160 @@
+"""The queue verbs."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from armada_py.cli.options import Data, Format, Output, Url, pairs, split_commas
+from armada_py.errors import InvalidInputError, NotFoundError
+from armada_py.text import printable
+
+if TYPE_CHECKING:
+    from armada_py.api.calls import PutQueue
+    from armada_py.views.info import QueueInfo
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
+Factor = Annotated[
+    float | None, typer.Option(metavar="F", help="From 1 up. With 2, a queue gets half the share of one with 1.")
+]
+Cordoned = Annotated[bool | None, typer.Option("--cordon/--uncordon", help="A cordoned queue starts no jobs.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE,...", help="They replace the queue's labels.")]
+
+
+def create(
+    name: Name,
+    priority_factor: Factor = None,
+    cordon: Cordoned = None,
+    labels: Labels = None,
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Create a queue. If it exists, it gets the settings that are given."""
+    from armada_py.api.calls import PutQueue
+
+    _put([PutQueue(name, priority_factor, cordon, _labels(labels))], "Created", output, data, url)
+
+
+def create_from_file(
+    context: typer.Context,
+    file: Annotated[str | None, typer.Option("--file", "-f", metavar="FILE", help="An armadactl queue file.")] = None,
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    if context.invoked_subcommand:
+        if file or data or url:
+            raise InvalidInputError("use `create -f FILE [OPTIONS]` or `create queue NAME [OPTIONS]`")
+        return
+    if file is None:
+        raise InvalidInputError("name what to create: `create queue NAME` or `create -f FILE`")
+    from armada_py.api.armada_queues import put_request
+    from armada_py.cli.printing import remark
+    from armada_py.spec.queue_files import load_queue_file
+
+    queues, warnings = load_queue_file(file)
+    for warning in warnings:
+        remark(f"warning: {warning}")
+    _put([put_request(queue) for queue in queues], "Created", output, data, url)
+
+
+def update(
+    name: Name,
+    priority_factor: Factor = None,
+    cordon: Cordoned = None,
+    labels: Labels = None,
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Change the settings that are given."""
+    from armada_py.api.calls import PutQueue
+
+    _put([PutQueue(name, priority_factor, cordon, _labels(labels), must_exist=True)], "Updated", output, data, url)
+
+
+def cordon(names: Names, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+    """They accept jobs, and start none."""
+    from armada_py.api.calls import PutQueue
+
+    _put([PutQueue(name, cordoned=True, must_exist=True) for name in names], "Cordoned", output, data, url)
+
+
+def uncordon(names: Names, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+    """They start jobs again."""
+    from armada_py.api.calls import PutQueue
+
+    _put([PutQueue(name, cordoned=False, must_exist=True) for name in names], "Uncordoned", output, data, url)
+
+
+def delete(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+    """Delete a queue. The jobs that it has still run."""
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+    from armada_py.cli.printing import print_json
+
+    existed = call(url, data, calls.DeleteQueue(name))
+    if output is Format.JSON:
+        return print_json({"name": name, "existed": existed})
+    return print(f"Deleted queue {printable(name)}" if existed else f"There is no queue {printable(name)}")
+
+
+def show_all(output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+    """List queues, with how many jobs wait and run in each."""
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+    from armada_py.cli.printing import print_json
+
+    queues = call(url, data, calls.ListQueues(), only_reads=True)
+    print_json(queues) if output is Format.JSON else _print_queues(queues)
+
+
+def show(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+    """Show one queue."""
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+    from armada_py.cli.printing import print_json
+    from armada_py.spec.names import no_such_queue
+
+    queues = {queue.name: queue for queue in call(url, data, calls.ListQueues(), only_reads=True)}
+    if name not in queues:
+        raise NotFoundError(no_such_queue(name, queues))
+    print_json(queues[name]) if output is Format.JSON else _print_queues([queues[name]])
+
+
+def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None, url: str | None) -> None:
+    from armada_py.api import calls
+    from armada_py.cli.connecting import with_api
+    from armada_py.cli.printing import print_json
+
+    async def put(api: calls.Api) -> None:
+        for request in requests:
+            if request.must_exist:
+                await api.call(calls.CheckQueue(request.name))
+        for request in requests:
+            await api.call(request)
+            if output is Format.TEXT:
+                print(f"{verb} queue {printable(request.name)}")
+        if output is Format.JSON:
+            names = {request.name for request in requests}
+            print_json([queue for queue in await api.call(calls.ListQueues()) if queue.name in names])
+
+    with_api(url, data, put)
+
+
+def _labels(words: list[str] | None) -> dict[str, str] | None:
+    return None if words is None else pairs("--labels", [word for word in split_commas(words) if word])
+
+
+def _print_queues(queues: list["QueueInfo"]) -> None:
+    from armada_py.cli.printing import print_table
+
+    rows = [
+        (
+            *(queue.name, f"{queue.priority_factor:g}", "cordoned" if queue.cordoned else "open"),
+            *(queue.queued, queue.running, ",".join(f"{key}={value}" for key, value in queue.labels.items())),
+        )
+        for queue in queues
+    ]
+    print_table(("queue", "priority factor", "status", "queued", "running", "labels"), rows)

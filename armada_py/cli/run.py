@@ -1,0 +1,100 @@
+"""`armada run`: its arguments. `running` does the work."""
+
+import os
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from armada_py.cli.options import Config, Cpus, Data, Format, Gpus, JobSet, Output, Queue, Url, pairs
+from armada_py.errors import InvalidInputError
+from armada_py.text import quoted
+
+_AFTER_DASHES = "armada.command"
+
+
+class RunCommand(TyperCommand):
+    """Keeps what follows `--` apart, since that is how a command is told from a file."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--" in args:
+            dashes = args.index("--")
+            args, ctx.meta[_AFTER_DASHES] = args[:dashes], args[dashes + 1 :]
+        return super().parse_args(ctx, args)
+
+
+def _option(metavar: str, help_text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, show_default=False)
+
+
+def run(
+    context: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)] = None,
+    cpu: Annotated[str | None, _option("Q", "CPUs for each job, such as 2 or 500m. By default 1.", "--cpu")] = None,
+    memory: Annotated[str | None, _option("Q", "Memory for each job, such as 4Gi. It is enforced.", "--memory")] = None,
+    gpu: Annotated[str | None, _option("N", "GPUs for each job.", "--gpu")] = None,
+    resource: Annotated[list[str] | None, _option("NAME=Q", "Any other resource.", "--resource")] = None,
+    array: Annotated[int | None, _option("N", "Run N copies, each with its ARMADA_ARRAY_INDEX.", "--array")] = None,
+    retries: Annotated[int | None, _option("N", "Run a job that fails up to N more times.", "--retries")] = None,
+    timeout: Annotated[str | None, _option("S", "Stop a run after this long, such as 90 or 5m.", "--timeout")] = None,
+    priority: Annotated[float | None, _option("P", "Lower runs first.", "--priority")] = None,
+    priority_class: Annotated[str | None, _option("NAME", "Such as armada-preemptible.", "--priority-class")] = None,
+    name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
+    env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
+    queue: Queue = None,
+    job_set: JobSet = None,
+    cpus: Cpus = None,
+    gpus: Gpus = None,
+    config: Config = None,
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Run a command or a job file, show its output, and wait.
+
+    With no server, this runs every role itself, on --cpus slots, in a fresh data folder or --data. It exits 0 only
+    if every job succeeded, and a lone job's exit code is passed on. Ctrl-C cancels the jobs.
+    """
+    command = _command_in(context, words or [])
+    given = {
+        "cpu": cpu,
+        "memory": memory,
+        "gpu": gpu,
+        "resources": pairs("--resource", resource) or None,
+        "array": array,
+        "retries": retries,
+        "timeout": timeout,
+        "priority": priority,
+        "priority_class": priority_class,
+        "name": name,
+        "env": _environment(env) or None,
+    }
+    from armada_py.cli import running
+
+    request = running.Request(
+        command=command,
+        file="" if command else (words or [""])[0],
+        fields={field: value for field, value in given.items() if value is not None},
+        queue=queue,
+        job_set=job_set,
+        as_json=output is Format.JSON,
+    )
+    raise typer.Exit(running.run(request, url, data, config, {"cpus": cpus, "gpus": gpus}))
+
+
+def _command_in(context: typer.Context, words: list[str]) -> list[str]:
+    command: list[str] = context.meta.get(_AFTER_DASHES, [])
+    if command and words:
+        raise InvalidInputError(f"give a file or a command, not both: {quoted(words[0])} stands before --")
+    if not command and not words:
+        raise InvalidInputError("nothing to run. Give a job file, or a command: armada run -- echo hello")
+    if len(words) > 1 or (words and words[0] != "-" and "." not in words[0] and not os.path.lexists(words[0])):
+        raise InvalidInputError(f"{quoted(' '.join(words))} is not a job file. To run a command, put -- before it")
+    return command
+
+
+def _environment(words: list[str] | None) -> dict[str, str]:
+    for word in words or ():
+        if "=" not in word and word not in os.environ:
+            raise InvalidInputError(f"--env: {quoted(word)} is not set here. Write it as NAME=VALUE")
+    return pairs("--env", [word if "=" in word else f"{word}={os.environ[word]}" for word in words or ()])

@@ -1,0 +1,132 @@
+"""What `armada run` does: find a cluster or be one, submit, relay the output, and cancel if interrupted."""
+
+import asyncio
+import contextlib
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from armada_py.api import calls
+from armada_py.api.folder import DataFolder
+from armada_py.cli import job_files
+from armada_py.cli.connecting import connected, until_not_starting
+from armada_py.cli.printing import print_json, remark
+from armada_py.cli.relay import Relay
+from armada_py.cli.signals import catching_signals
+from armada_py.client import submitting
+from armada_py.client.remote import Target
+from armada_py.errors import InvalidInputError
+from armada_py.events import EventSequence, ids
+from armada_py.spec.fields import FieldError
+from armada_py.spec.job import JobSpec
+from armada_py.state.model import DEFAULT_QUEUE
+
+_FLAGS = {"resources": "--resource", "priority_class": "--priority-class", "command": "the command"}
+
+
+class Request(msgspec.Struct, frozen=True):
+    command: list[str]
+    file: str
+    fields: dict[str, Any]
+    """Of `JobSpec`, from flags."""
+    queue: str | None
+    job_set: str | None
+    as_json: bool
+
+
+def run(request: Request, url: str | None, data: str | None, config: str | None, offer: Mapping[str, Any]) -> int:
+    """Returns the exit code."""
+    work = _work_for(request)
+    target = Target(url, None, data)
+    is_local = not target.address or target.address.startswith(("127.", "localhost:", "[::1]"))
+    requests = submitting.requests_for(work.submissions, str(Path.cwd()) if is_local else "")
+
+    async def main() -> int:
+        with catching_signals() as stop:
+            async with _cluster(target, config, offer, work) as api:
+                job_files.notice_what_is_not_used(work)
+                return await _submit_and_wait(api, requests, work.count, request.as_json, stop)
+
+    return asyncio.run(main())
+
+
+def _work_for(request: Request) -> job_files.Work:
+    own_job_set = f"run-{next(ids.new_job_ids())[4:14]}"
+    if request.file:
+        return job_files.read_work(request.file, request.queue, request.job_set, own_job_set, request.fields)
+    try:
+        job = JobSpec(request.command, **request.fields)
+    except FieldError as error:
+        field = str(error.where[0])
+        raise InvalidInputError(f"{_FLAGS.get(field, f'--{field}')}: {error.cause}") from None
+    queue = DEFAULT_QUEUE if request.queue is None else request.queue
+    job_set = own_job_set if request.job_set is None else request.job_set
+    return job_files.Work([submitting.Submission(queue, job_set, [job])])
+
+
+@contextlib.asynccontextmanager
+async def _cluster(
+    target: Target, config: str | None, offer: Mapping[str, Any], work: job_files.Work
+) -> AsyncIterator[calls.Api]:
+    own_flags = [f"--{name}" for name, value in {**offer, "config": config}.items() if value is not None]
+    may_have_server = target.is_named or not own_flags
+    if may_have_server and not target.address:
+        await until_not_starting(target)
+    if target.address or (may_have_server and target.folder.address()):
+        if own_flags:
+            remark(f"warning: a server is running, and its own settings count, not {' or '.join(own_flags)}")
+        async with connected(target) as api:
+            await job_files.check_queues(api, work)
+            yield api
+        return
+    from armada_py.cli.settings import settings_from
+    from armada_py.server.roles import run_roles
+
+    settings = settings_from(config, {"port": 0}, offer)
+    if settings.executor.takes_no_work:
+        raise InvalidInputError("with no CPUs to offer, no job would ever run")
+    folder = target.folder if target.is_named else DataFolder(tempfile.mkdtemp(prefix="armada-"))
+    async with run_roles(folder, settings) as running:
+        advice = "" if target.is_named else f"A fresh data folder has only {DEFAULT_QUEUE}: add --queue {DEFAULT_QUEUE}"
+        await job_files.check_queues(running.api, work, advice)
+        remark(f"the log is in {folder}")
+        yield running.api
+
+
+async def _submit_and_wait(
+    api: calls.Api, requests: Iterator[list[EventSequence]], count: int, as_json: bool, stop: asyncio.Future[int]
+) -> int:
+    job_ids: list[str] = []
+    async with contextlib.aclosing(submitting.submit(api, requests)) as batches:
+        while not stop.done() and (batch := await anext(batches, None)):
+            job_ids += batch
+    relay = Relay(api, job_ids, stdout=sys.stderr if as_json else sys.stdout, is_lone=count == 1)
+    following = asyncio.create_task(relay.follow())
+    either: list[asyncio.Future[Any]] = [following, stop]
+    try:
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not following.done() and (unfinished := relay.unfinished):
+            relay.screen.remark("cancelling; press Ctrl-C again to leave without waiting")
+            await api.call(calls.Cancel(unfinished, "`armada run` was interrupted"))
+        await following
+    except BrokenPipeError:
+        await _cancel_unseen(api, relay.unfinished)
+        raise
+    finally:
+        following.cancel()
+    relay.summarise()
+    if as_json:
+        print_json({"jobs": relay.results})
+    return 128 + stop.result() if stop.done() else relay.exit_code
+
+
+async def _cancel_unseen(api: calls.Api, job_ids: list[str]) -> None:
+    """As in a shell's pipeline, jobs end when their reader does."""
+    if job_ids:
+        await api.call(calls.Cancel(job_ids, "the reader of `armada run` has gone"))
+        async for _ in api.stream(calls.FollowJobs(job_ids)):
+            pass

@@ -1,0 +1,33 @@
+"""Settings from a config file, with flags laid over them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from armada_py.cli.printing import remark
+from armada_py.errors import InvalidInputError
+from armada_py.server.settings import Settings
+
+
+def settings_from(config: str | None, flags: Mapping[str, Any], executor_flags: Mapping[str, Any]) -> Settings:
+    """A flag that is None was not given."""
+    settings = Settings()
+    if config is not None:
+        from armada_py.spec.document import load_settings
+
+        settings, warnings = load_settings(config, Settings)
+        for warning in warnings:
+            remark(f"warning: {warning}")
+    overrides = _given(executor_flags)
+    if "resources" in overrides:
+        overrides["resources"] = settings.executor.resources | overrides["resources"]
+    try:
+        executor = msgspec.structs.replace(settings.executor, **overrides)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"--{str(error).replace('resources.', 'resource ', 1)}") from None
+    return msgspec.structs.replace(settings, executor=executor, **_given(flags))
+
+
+def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}

@@ -1,0 +1,124 @@
+"""`cancel`, `reprioritize` and `preempt`. Each takes job ids, or armadactl's `job QUEUE JOB_SET ID` form."""
+
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from armada_py.cli.options import Data, Format, Output, States, Url, split_commas
+from armada_py.errors import InvalidInputError
+from armada_py.text import printable, quoted
+
+if TYPE_CHECKING:
+    from armada_py.api.calls import Outcome
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is shown with the job.", show_default=False)]
+
+
+class _Chosen(NamedTuple):
+    job_ids: list[str]
+    """Empty for a whole job set."""
+    within: tuple[str, str] | None
+
+
+def cancel(
+    words: Annotated[list[str], typer.Argument(metavar="JOB... | job QUEUE JOB_SET JOB... | job-set QUEUE JOB_SET")],
+    state: States = None,
+    reason: Reason = "",
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Cancel jobs, or a job set.
+
+    A running job gets TERM, its grace period, then KILL. With a job set, --state picks which of its jobs go.
+    """
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+    from armada_py.client.operations import states_of
+
+    job_ids, within = _choose(words)
+    if within and not job_ids:
+        request = calls.CancelJobSet(*within, states_of(split_commas(state)), reason)
+        return _report_set("cancellation", call(url, data, request), within, output)
+    if state:
+        raise InvalidInputError("--state goes with a job set: armada cancel job-set QUEUE JOB_SET --state STATE")
+    return _report("cancellation", call(url, data, calls.Cancel(job_ids, reason, within)), output)
+
+
+def reprioritize(
+    words: Annotated[
+        list[str], typer.Argument(metavar="(JOB... | job QUEUE JOB_SET JOB... | job-set QUEUE JOB_SET) PRIORITY")
+    ],
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Change the priority of jobs, or of a job set. Lower runs first."""
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+
+    try:
+        priority = float(words[-1])
+    except ValueError:
+        raise InvalidInputError(
+            f"the last argument is the new priority, and {quoted(words[-1])} is no number"
+        ) from None
+    job_ids, within = _choose(words[:-1])
+    what = f"priority {priority:g}"
+    if within and not job_ids:
+        return _report_set(what, call(url, data, calls.ReprioritizeJobSet(*within, priority)), within, output)
+    return _report(what, call(url, data, calls.Reprioritize(job_ids, priority, within)), output)
+
+
+def preempt(
+    words: Annotated[list[str], typer.Argument(metavar="JOB... | job QUEUE JOB_SET JOB [REASON]")],
+    reason: Reason = "",
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
+    """Preempt running jobs of a preemptible class.
+
+    They are not queued again. Exits 1 if a job could not be preempted.
+    """
+    from armada_py.api import calls
+    from armada_py.cli.connecting import call
+
+    if words[0] == "job" and len(words) == 5:
+        *words, reason = words
+    job_ids, within = _choose(words)
+    outcome = call(url, data, calls.Preempt(job_ids, reason, within))
+    _report("preemption", outcome, output)
+    raise typer.Exit(int(bool(outcome.skipped)))
+
+
+def _choose(words: list[str]) -> _Chosen:
+    match words:
+        case ["job-set", queue, job_set]:
+            return _Chosen([], (queue, job_set))
+        case ["job", queue, job_set, *job_ids] if job_ids:
+            return _Chosen([job_id.lower() for job_id in job_ids], (queue, job_set))
+        case [] | ["job" | "job-set", *_]:
+            raise InvalidInputError("name jobs as JOB..., as `job QUEUE JOB_SET JOB`, or as `job-set QUEUE JOB_SET`")
+        case _:
+            return _Chosen([job_id.lower() for job_id in words], None)
+
+
+def _report(what: str, outcome: "Outcome", output: Format) -> None:
+    from armada_py.cli.printing import print_json, remark
+
+    for job_id, why in outcome.skipped.items():
+        remark(f"skipped job {job_id}: {why}")
+    if output is Format.JSON:
+        return print_json(outcome)
+    for job_id in outcome.accepted:
+        print(f"Requested {what} for job {printable(job_id)}")
+    return None
+
+
+def _report_set(what: str, count: int, job_set: tuple[str, str], output: Format) -> None:
+    from armada_py.cli.printing import counted, print_json
+
+    if output is Format.JSON:
+        return print_json({"queue": job_set[0], "job_set": job_set[1], "jobs": count})
+    return print(f"Requested {what} for {counted(count, 'job')} of job set {printable(job_set[1])}")

@@ -1,0 +1,178 @@
+"""The client for asyncio code. `Client` has the same methods, and blocks."""
+
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from armada_py.api import calls
+from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
+from armada_py.client import home
+from armada_py.client.operations import JobRef, Operations, OutputStream, States, job_id_of, job_ids_of, states_of
+from armada_py.client.remote import RemoteApi, Target
+from armada_py.client.submitting import Submission, one_job, requests_for
+from armada_py.spec.job import JobSpec
+from armada_py.state.model import DEFAULT_QUEUE
+from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
+
+
+class AsyncClient:
+    """Talks to the server at `url`, or to the one running on the folder `data`.
+
+    With neither, it takes `ARMADA_URL` and `ARMADA_TOKEN`, or `ARMADA_DATA`, or the folder of a plain `armada up`.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, token: str | None = None, data: str | os.PathLike[str] | None = None
+    ) -> None:
+        remote = RemoteApi(Target(url, token, data))
+        self._do = Operations(remote, remote.aclose)
+
+    @classmethod
+    def _over(cls, operations: Operations) -> Self:
+        client = cls.__new__(cls)
+        client._do = operations
+        return client
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await home.run(self._do.close())
+
+    async def submit(
+        self,
+        job: JobSpec | str | Sequence[str] | None = None,
+        *,
+        queue: str = DEFAULT_QUEUE,
+        job_set: str = DEFAULT_JOB_SET,
+        **options: Any,
+    ) -> "AsyncJobHandle":
+        """Submits a `JobSpec`, or a command with any of `JobSpec`'s fields. Returns once the job is durable."""
+        return (await self.submit_many([one_job(job, options)], queue=queue, job_set=job_set))[0]
+
+    async def submit_many(
+        self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
+    ) -> list["AsyncJobHandle"]:
+        """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
+        requests = requests_for([Submission(queue, job_set, list(jobs))], self._do.default_workdir)
+        return [AsyncJobHandle(job_id, self) for job_id in await home.run(self._do.submit(requests))]
+
+    def handle(self, job: JobRef) -> "AsyncJobHandle":
+        """A handle for a job that was submitted elsewhere."""
+        return AsyncJobHandle(job_id_of(job), self)
+
+    async def jobs(
+        self, *, queue: str | None = None, job_set: str | None = None, state: States = None, limit: int | None = None
+    ) -> list[JobInfo]:
+        """In the order of submission. With `limit`, the last that many."""
+        return await home.run(self._do.jobs(calls.ListJobs(queue, job_set, states_of(state), limit)))
+
+    async def wait(self, jobs: Iterable[JobRef], timeout: float | None = None) -> list[JobInfo]:
+        """The jobs in the same order, once all have ended. Raises `TimeoutError`, and never for a job's failure."""
+        return await home.run(self._do.wait(job_ids_of(jobs), timeout))
+
+    async def as_completed(self, jobs: Iterable[JobRef], timeout: float | None = None) -> AsyncGenerator[JobInfo]:
+        """Each job as it ends."""
+        async for page in home.iterate_async(self._do.completions(job_ids_of(jobs), timeout)):
+            for job in page:
+                yield job
+
+    async def wait_for_job_set(self, queue: str, job_set: str, timeout: float | None = None) -> JobSetInfo:
+        """The set's counts, once it has no live job."""
+        return await home.run(self._do.wait_for_job_set(queue, job_set, timeout))
+
+    async def events(
+        self, queue: str, job_set: str, *, follow: bool = False, after: str = ""
+    ) -> AsyncGenerator[EventInfo]:
+        """The set's events, from the start or `after` the one with that id. With `follow`, without end."""
+        async for page in home.iterate_async(self._do.api.stream(calls.ReadEvents(queue, job_set, after, follow))):
+            for event in page:
+                yield event
+
+    async def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
+        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
+        return await home.run(self._do.api.call(calls.Cancel(job_ids_of(jobs), reason)))
+
+    async def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
+        """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
+        return await home.run(self._do.api.call(calls.CancelJobSet(queue, job_set, states_of(state), reason)))
+
+    async def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
+        """Lower runs first."""
+        return await home.run(self._do.api.call(calls.Reprioritize(job_ids_of(jobs), priority)))
+
+    async def reprioritize_job_set(self, queue: str, job_set: str, priority: float) -> int:
+        return await home.run(self._do.api.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
+
+    async def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
+        """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
+        return await home.run(self._do.api.call(calls.Preempt(job_ids_of(jobs), reason)))
+
+    async def create_queue(
+        self, name: str, *, priority_factor: float = 1, cordoned: bool = False, labels: Mapping[str, str] | None = None
+    ) -> None:
+        """Creates the queue, or gives these settings to the one that exists."""
+        await home.run(self._do.api.call(calls.PutQueue(name, priority_factor, cordoned, dict(labels or {}))))
+
+    async def update_queue(
+        self,
+        name: str,
+        *,
+        priority_factor: float | None = None,
+        cordoned: bool | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        """Changes the settings that are given."""
+        request = calls.PutQueue(
+            name, priority_factor, cordoned, None if labels is None else dict(labels), must_exist=True
+        )
+        await home.run(self._do.api.call(request))
+
+    async def delete_queue(self, name: str) -> None:
+        """Its live jobs still run. Deleting a queue that does not exist is no error."""
+        await home.run(self._do.api.call(calls.DeleteQueue(name)))
+
+    async def queues(self) -> list[QueueInfo]:
+        return await home.run(self._do.api.call(calls.ListQueues()))
+
+    async def nodes(self) -> list[NodeInfo]:
+        return await home.run(self._do.api.call(calls.ListNodes()))
+
+
+@dataclass(frozen=True, slots=True)
+class AsyncJobHandle:
+    """One job. It holds only the id, and asks the server each time."""
+
+    job_id: str
+    _client: AsyncClient = field(repr=False, compare=False)
+
+    async def info(self) -> JobInfo:
+        return await home.run(self._client._do.api.call(calls.GetJob(self.job_id)))
+
+    async def runs(self) -> list[RunInfo]:
+        return await home.run(self._client._do.api.call(calls.GetRuns(self.job_id)))
+
+    async def wait(self, timeout: float | None = None) -> JobInfo:
+        """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""
+        return (await self._client.wait([self], timeout))[0]
+
+    async def output(self, *, stream: OutputStream = None, attempt: int | None = None) -> str:
+        """What its last run, or run number `attempt`, has written so far: both streams, or the one named."""
+        return await home.run(self._client._do.output(calls.ReadOutput(self.job_id, attempt), stream))
+
+    def follow_output(self, *, stream: OutputStream = None) -> AsyncGenerator[bytes]:
+        """Its output as it is written, until the job ends."""
+        return home.iterate_async(self._client._do.output_chunks(calls.ReadOutput(self.job_id, follow=True), stream))
+
+    async def cancel(self, reason: str = "") -> Outcome:
+        return await self._client.cancel(self, reason)
+
+    async def reprioritize(self, priority: float) -> Outcome:
+        return await self._client.reprioritize(self, priority)
+
+    async def preempt(self, reason: str = "") -> Outcome:
+        return await self._client.preempt(self, reason)

@@ -1,0 +1,174 @@
+"""The client for ordinary code, safe to share between threads. `AsyncClient` has the same methods."""
+
+import os
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from armada_py.api import calls
+from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
+from armada_py.client import home
+from armada_py.client.operations import JobRef, Operations, OutputStream, States, job_id_of, job_ids_of, states_of
+from armada_py.client.remote import RemoteApi, Target
+from armada_py.client.submitting import Submission, one_job, requests_for
+from armada_py.spec.job import JobSpec
+from armada_py.state.model import DEFAULT_QUEUE
+from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
+
+
+class Client:
+    """Talks to the server at `url`, or to the one running on the folder `data`.
+
+    With neither, it takes `ARMADA_URL` and `ARMADA_TOKEN`, or `ARMADA_DATA`, or the folder of a plain `armada up`.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, token: str | None = None, data: str | os.PathLike[str] | None = None
+    ) -> None:
+        remote = RemoteApi(Target(url, token, data))
+        self._do = Operations(remote, remote.aclose)
+
+    @classmethod
+    def _over(cls, operations: Operations) -> Self:
+        client = cls.__new__(cls)
+        client._do = operations
+        return client
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        home.wait(self._do.close())
+
+    def submit(
+        self,
+        job: JobSpec | str | Sequence[str] | None = None,
+        *,
+        queue: str = DEFAULT_QUEUE,
+        job_set: str = DEFAULT_JOB_SET,
+        **options: Any,
+    ) -> "JobHandle":
+        """Submits a `JobSpec`, or a command with any of `JobSpec`'s fields. Returns once the job is durable."""
+        return self.submit_many([one_job(job, options)], queue=queue, job_set=job_set)[0]
+
+    def submit_many(
+        self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
+    ) -> list["JobHandle"]:
+        """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
+        requests = requests_for([Submission(queue, job_set, list(jobs))], self._do.default_workdir)
+        return [JobHandle(job_id, self) for job_id in home.wait(self._do.submit(requests))]
+
+    def handle(self, job: JobRef) -> "JobHandle":
+        """A handle for a job that was submitted elsewhere."""
+        return JobHandle(job_id_of(job), self)
+
+    def jobs(
+        self, *, queue: str | None = None, job_set: str | None = None, state: States = None, limit: int | None = None
+    ) -> list[JobInfo]:
+        """In the order of submission. With `limit`, the last that many."""
+        return home.wait(self._do.jobs(calls.ListJobs(queue, job_set, states_of(state), limit)))
+
+    def wait(self, jobs: Iterable[JobRef], timeout: float | None = None) -> list[JobInfo]:
+        """The jobs in the same order, once all have ended. Raises `TimeoutError`, and never for a job's failure."""
+        return home.wait(self._do.wait(job_ids_of(jobs), timeout))
+
+    def as_completed(self, jobs: Iterable[JobRef], timeout: float | None = None) -> Generator[JobInfo]:
+        """Each job as it ends."""
+        for page in home.iterate(self._do.completions(job_ids_of(jobs), timeout)):
+            yield from page
+
+    def wait_for_job_set(self, queue: str, job_set: str, timeout: float | None = None) -> JobSetInfo:
+        """The set's counts, once it has no live job."""
+        return home.wait(self._do.wait_for_job_set(queue, job_set, timeout))
+
+    def events(self, queue: str, job_set: str, *, follow: bool = False, after: str = "") -> Generator[EventInfo]:
+        """The set's events, from the start or `after` the one with that id. With `follow`, without end."""
+        for page in home.iterate(self._do.api.stream(calls.ReadEvents(queue, job_set, after, follow))):
+            yield from page
+
+    def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
+        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
+        return home.wait(self._do.api.call(calls.Cancel(job_ids_of(jobs), reason)))
+
+    def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
+        """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
+        return home.wait(self._do.api.call(calls.CancelJobSet(queue, job_set, states_of(state), reason)))
+
+    def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
+        """Lower runs first."""
+        return home.wait(self._do.api.call(calls.Reprioritize(job_ids_of(jobs), priority)))
+
+    def reprioritize_job_set(self, queue: str, job_set: str, priority: float) -> int:
+        return home.wait(self._do.api.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
+
+    def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
+        """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
+        return home.wait(self._do.api.call(calls.Preempt(job_ids_of(jobs), reason)))
+
+    def create_queue(
+        self, name: str, *, priority_factor: float = 1, cordoned: bool = False, labels: Mapping[str, str] | None = None
+    ) -> None:
+        """Creates the queue, or gives these settings to the one that exists."""
+        home.wait(self._do.api.call(calls.PutQueue(name, priority_factor, cordoned, dict(labels or {}))))
+
+    def update_queue(
+        self,
+        name: str,
+        *,
+        priority_factor: float | None = None,
+        cordoned: bool | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        """Changes the settings that are given."""
+        request = calls.PutQueue(
+            name, priority_factor, cordoned, None if labels is None else dict(labels), must_exist=True
+        )
+        home.wait(self._do.api.call(request))
+
+    def delete_queue(self, name: str) -> None:
+        """Its live jobs still run. Deleting a queue that does not exist is no error."""
+        home.wait(self._do.api.call(calls.DeleteQueue(name)))
+
+    def queues(self) -> list[QueueInfo]:
+        return home.wait(self._do.api.call(calls.ListQueues()))
+
+    def nodes(self) -> list[NodeInfo]:
+        return home.wait(self._do.api.call(calls.ListNodes()))
+
+
+@dataclass(frozen=True, slots=True)
+class JobHandle:
+    """One job. It holds only the id, and asks the server each time."""
+
+    job_id: str
+    _client: Client = field(repr=False, compare=False)
+
+    def info(self) -> JobInfo:
+        return home.wait(self._client._do.api.call(calls.GetJob(self.job_id)))
+
+    def runs(self) -> list[RunInfo]:
+        return home.wait(self._client._do.api.call(calls.GetRuns(self.job_id)))
+
+    def wait(self, timeout: float | None = None) -> JobInfo:
+        """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""
+        return self._client.wait([self], timeout)[0]
+
+    def output(self, *, stream: OutputStream = None, attempt: int | None = None) -> str:
+        """What its last run, or run number `attempt`, has written so far: both streams, or the one named."""
+        return home.wait(self._client._do.output(calls.ReadOutput(self.job_id, attempt), stream))
+
+    def follow_output(self, *, stream: OutputStream = None) -> Generator[bytes]:
+        """Its output as it is written, until the job ends."""
+        return home.iterate(self._client._do.output_chunks(calls.ReadOutput(self.job_id, follow=True), stream))
+
+    def cancel(self, reason: str = "") -> Outcome:
+        return self._client.cancel(self, reason)
+
+    def reprioritize(self, priority: float) -> Outcome:
+        return self._client.reprioritize(self, priority)
+
+    def preempt(self, reason: str = "") -> Outcome:
+        return self._client.preempt(self, reason)

@@ -1,0 +1,193 @@
+"""Our own service, over gRPC. A call that loses its server is repeated, so a restart goes unnoticed."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any, TypeVar
+
+import grpc
+import msgspec
+
+from armada_py.api import calls
+from armada_py.api.folder import DataFolder
+from armada_py.api.statuses import SERVED, error_for
+from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
+from armada_py.text import printable, quoted
+
+R = TypeVar("R")
+
+PATIENCE_S = 30.0
+"""How long a server that has answered before may be away. One that never has is reported at once."""
+_FIRST_DELAY_S = 0.02
+_LONGEST_DELAY_S = 0.5
+_URL = re.compile(r"(?:(?:grpc|http)://)?((?:[\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5})/?", re.ASCII)
+_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.enable_http_proxy", 0),  # The token must not travel through a proxy that the shell happens to name.
+    ("grpc.use_local_subchannel_pool", 1),  # Or a new channel would inherit a failed one's backoff.
+)
+_BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+class Target:
+    """Where the server is: arguments first, then the environment, then the user's own data folder."""
+
+    def __init__(self, url: str | None, token: str | None, data: str | os.PathLike[str] | None) -> None:
+        url = url or (None if data else os.environ.get("ARMADA_URL"))
+        self.address = _address_in(url) if url else None
+        self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
+        self._token = token or (os.environ.get("ARMADA_TOKEN") if url else None)
+        self._data = data
+
+    @functools.cached_property
+    def folder(self) -> DataFolder:
+        return DataFolder(self._data)
+
+    def resolve(self) -> tuple[str, str]:
+        """The address and the token. A folder's token goes to that folder's server only."""
+        if self.address and self._token:
+            return self.address, _checked_token(self._token)
+        local = self.folder.address()
+        if self.address:
+            is_local = local and self.address.replace("localhost:", "127.0.0.1:") == local.url
+            return self.address, _checked_token(self.folder.token()) if is_local else ""
+        if local is None:
+            raise UnavailableError(f"no server is running on {self.folder}. Start one with `armada up`")
+        return local.url, _checked_token(self._token or self.folder.token())
+
+
+class RemoteApi:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._channel: grpc.aio.Channel | None = None
+        self._address = ""
+        self._metadata: tuple[tuple[str, str], ...] = ()
+        self._has_answered = False
+        self._retired: list[grpc.aio.Channel] = []
+        self._in_flight = 0
+
+    async def call(self, request: calls.Call[R]) -> R:
+        data, outage = _encode(request), _Outage()
+        while True:
+            try:
+                async with self._using() as channel:
+                    answer = await channel.unary_unary(_path(request))(data, metadata=self._metadata)
+            except UnavailableError as error:
+                await outage.wait(error, self._has_answered)
+            else:
+                self._has_answered = True
+                result: R = _decoder(type(request)).decode(answer)
+                return result
+
+    async def stream(self, request: calls.Stream[R]) -> AsyncGenerator[R]:
+        rest: calls.Stream[R] | None = request
+        outage = _Outage()
+        while rest is not None:
+            try:
+                async with self._using() as channel:
+                    call = channel.unary_stream(_path(request))(_encode(rest), metadata=self._metadata)
+                    try:
+                        # A stream may be silent for hours, so its headers are what shows that the server is there.
+                        if SERVED in tuple(await call.initial_metadata() or ()):
+                            self._has_answered, outage = True, _Outage()
+                        async for data in call:
+                            answer = _decoder(type(request)).decode(data)
+                            rest = rest and rest.after(answer)
+                            yield answer
+                    finally:
+                        call.cancel()
+                    return
+            except UnavailableError as error:
+                if rest is None:
+                    raise
+                await outage.wait(error, self._has_answered)
+
+    async def aclose(self) -> None:
+        self._retire()
+        await self._close_retired()
+
+    def _retire(self) -> None:
+        if self._channel:
+            self._retired.append(self._channel)
+        self._channel = None
+
+    async def _close_retired(self) -> None:
+        while self._retired:
+            await self._retired.pop().close()
+
+    @contextlib.asynccontextmanager
+    async def _using(self) -> AsyncIterator[Any]:
+        if self._channel is None:
+            self._address, token = self._target.resolve()
+            self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+            self._channel = grpc.aio.insecure_channel(self._address, _OPTIONS)
+        channel = self._channel
+        self._in_flight += 1
+        try:
+            yield channel
+        except grpc.aio.AioRpcError as error:
+            if error.code() in _BROKEN and channel is self._channel:
+                self._retire()  # The server may come back at another address.
+            raise self._named(error) from None
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:  # Closing a channel would cancel the calls that are still on it.
+                await self._close_retired()
+
+    def _named(self, error: grpc.aio.AioRpcError) -> ArmadaError:
+        details = printable(error.details() or "")
+        if SERVED in tuple(error.trailing_metadata() or ()):
+            self._has_answered = True
+            return error_for(error.code(), details)
+        if error.code() in _BROKEN:
+            return UnavailableError(f"cannot reach a server at {self._address}: {details.rpartition(': ')[2]}")
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            return ArmadaError(f"the server at {self._address} is not armada-py, or is too old for this call")
+        return error_for(error.code(), f"{self._address}: {details}")
+
+
+class _Outage:
+    def __init__(self) -> None:
+        self._deadline_s: float | None = None
+        self._delay_s = _FIRST_DELAY_S
+
+    async def wait(self, error: UnavailableError, has_answered: bool) -> None:
+        """Pauses before the next try, or raises `error` if there is to be none."""
+        self._deadline_s = self._deadline_s or time.monotonic() + PATIENCE_S
+        if not has_answered or time.monotonic() > self._deadline_s:
+            raise error
+        await asyncio.sleep(self._delay_s)
+        self._delay_s = min(self._delay_s * 2, _LONGEST_DELAY_S)
+
+
+def _address_in(url: str) -> str:
+    if match := _URL.fullmatch(url.strip()):
+        return match[1]
+    raise InvalidInputError(f"{quoted(url.rpartition('@')[2])} is not a server's address. Write it as HOST:PORT")
+
+
+def _checked_token(token: str) -> str:
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InvalidInputError("the token has characters that no token has")
+    return token
+
+
+def _path(request: object) -> str:
+    return f"/{calls.SERVICE}/{type(request).__name__}"
+
+
+def _encode(request: object) -> bytes:
+    try:
+        return msgspec.msgpack.encode(request)
+    except (TypeError, UnicodeEncodeError, OverflowError) as error:
+        raise InvalidInputError(f"an argument cannot be sent: {error}") from None
+
+
+@functools.cache
+def _decoder(request_type: type) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(calls.answer_type(request_type))

@@ -1,0 +1,77 @@
+"""Submitting straight to the log, with no server in between."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from armada_py.api.calls import DEFAULT_JOB_SET
+from armada_py.api.folder import DataFolder, owner_name
+from armada_py.client import home
+from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
+from armada_py.errors import UnavailableError
+from armada_py.events import EventSequence, build
+from armada_py.events.batching import merge, records_of
+from armada_py.events.message import Record
+from armada_py.log.sqlite import SqliteLog
+from armada_py.spec.job import JobSpec
+from armada_py.state.model import DEFAULT_QUEUE
+
+_TRIES = 3
+
+
+class Submitter:
+    """Appends to the log in the folder `data`, whether or not a server is running on it.
+
+    It learns nothing back. The scheduler rules on each job later: one for an unknown queue is rejected, and one whose
+    client id is taken ends as a duplicate, with the original in its `duplicate_of`.
+    """
+
+    def __init__(self, data: str | os.PathLike[str] | None = None) -> None:
+        folder = DataFolder(data)
+        folder.create()
+        self._log = SqliteLog(folder.log)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        home.wait(self._log.close())
+
+    def submit(
+        self,
+        job: JobSpec | str | Sequence[str] | None = None,
+        *,
+        queue: str = DEFAULT_QUEUE,
+        job_set: str = DEFAULT_JOB_SET,
+        **options: Any,
+    ) -> str:
+        """As `Client.submit`, but returns the job's id."""
+        return self.submit_many([one_job(job, options)], queue=queue, job_set=job_set)[0]
+
+    def submit_many(
+        self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
+    ) -> list[str]:
+        job_ids, user = [], owner_name()
+        for sequences in requests_for([Submission(queue, job_set, list(jobs))]):
+            self.publish(build.sequence(queue, job_set, each.events, time.time_ns(), user) for each in sequences)
+            job_ids += job_ids_in(sequences)
+        return job_ids
+
+    def publish(self, sequences: Iterable[EventSequence]) -> None:
+        """Appends sequences of your own making, merged and split to fit. Returns once they are durable."""
+        home.wait(self._append(records_of(merge(sequences), self._log.partitions)))
+
+    async def _append(self, records: list[Record]) -> None:
+        """The same bytes again are a repeat, which the fold passes over."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                await self._log.append(records)
+            except UnavailableError:
+                if not tries_left:
+                    raise
+            else:
+                return

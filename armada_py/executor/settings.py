@@ -1,0 +1,73 @@
+"""What an executor offers, where that is not simply all that its machine has."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from armada_py.errors import InvalidInputError
+from armada_py.executor.machine import detect
+from armada_py.spec.quantities import CPU, GPU, MEMORY, parse_milli
+
+_DISK = "ephemeral-storage"
+
+
+class Offer(msgspec.Struct, frozen=True):
+    capacity_milli: dict[str, int]
+    """Empty if the executor takes no work."""
+    gpus: list[str]
+    """As `CUDA_VISIBLE_DEVICES` names them."""
+
+
+class ExecutorSettings(msgspec.Struct, frozen=True):
+    cpus: str | None = None
+    memory: str | None = None
+    gpus: Annotated[int, msgspec.Meta(ge=0, le=1024)] | None = None
+    resources: dict[str, str] = {}
+    output_limit: str = "16Mi"
+    """For each run."""
+    pass_env: list[str] = []
+    """Variables of the executor's own environment that jobs may see, beyond the harmless few that they always do."""
+
+    def __post_init__(self) -> None:
+        self._overrides()
+        if _milli("output_limit", self.output_limit) < 1024_000:
+            raise InvalidInputError("output_limit: must be at least 1Ki")
+        if GPU in self.resources:
+            raise InvalidInputError(f"resources: set {GPU} with `gpus`, so that each one gets a device")
+
+    @property
+    def output_limit_bytes(self) -> int:
+        return parse_milli(self.output_limit) // 1000
+
+    @property
+    def takes_no_work(self) -> bool:
+        return self._overrides().get(CPU) == 0
+
+    def offer(self, folder: Path) -> Offer:
+        if self.takes_no_work:
+            return Offer({}, [])
+        machine = detect()
+        gpus = machine.gpus
+        if self.gpus is not None:
+            gpus = gpus[: self.gpus] if self.gpus <= len(gpus) else [str(index) for index in range(self.gpus)]
+        found = {
+            CPU: max(machine.cpu_milli, 1000),  # A job takes one by default, and must fit a small container too.
+            MEMORY: machine.memory_bytes * 1000,
+            GPU: len(gpus) * 1000,
+            _DISK: min(shutil.disk_usage(folder).total, 1 << 53) * 1000,
+        }
+        return Offer({resource: milli for resource, milli in (found | self._overrides()).items() if milli}, gpus)
+
+    def _overrides(self) -> dict[str, int]:
+        named = {resource: _milli(f"resources.{resource}", text) for resource, text in self.resources.items()}
+        basic = {CPU: ("cpus", self.cpus), MEMORY: ("memory", self.memory)}
+        return named | {resource: _milli(key, text) for resource, (key, text) in basic.items() if text is not None}
+
+
+def _milli(key: str, text: str) -> int:
+    try:
+        return parse_milli(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{key}: {error}") from None

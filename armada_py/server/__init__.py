@@ -1,0 +1,1 @@
+"""The API, over gRPC or within the process, and the wiring that runs every role together."""

@@ -1,0 +1,17 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded, so that a failure is the same on every machine.
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_users_own_cluster(monkeypatch, tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("ARMADA_")]:
+        monkeypatch.delenv(name)
+    scratch = tmp_path_factory.getbasetemp()
+    monkeypatch.setenv("XDG_DATA_HOME", str(scratch / "data-home"))
+    monkeypatch.setenv("TMPDIR", str(scratch))
