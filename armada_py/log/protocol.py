@@ -1,7 +1,9 @@
 """What the rest of the system may assume of a log. It promises no more than a partitioned Pulsar topic can."""
 
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
+
+import msgspec
 
 from armada_py.errors import InvalidInputError
 from armada_py.events.message import Cursor, Message, Position, Record
@@ -12,6 +14,15 @@ MAX_PAYLOAD_BYTES = 5 << 20
 BATCH_MESSAGES = 1000
 BATCH_BYTES = 256 << 10
 """A batch that is read ends with the message that takes it past this."""
+MAX_SIGNAL_BYTES = 500
+"""A pipe takes this much in one piece on every system."""
+
+
+class Base(msgspec.Struct, frozen=True):
+    """Where a trimmed log begins, and the state that its earlier messages had built."""
+
+    positions: dict[int, Position]
+    snapshot: bytes
 
 
 class Log(Protocol):
@@ -39,6 +50,25 @@ class Log(Protocol):
 
     def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
         """The same without end: it waits for more, from this process or another."""
+        ...
+
+    async def base(self) -> Base | None:
+        """The last one given to `trim`, by any process. Reading from before it raises `StorageError`."""
+        ...
+
+    async def trim(self, base: Base) -> None:
+        """Stores `base` durably, and only then lets go of the messages before it.
+
+        On a log with no messages, positions with empty cursors say where its ordinals are to begin.
+        """
+        ...
+
+    def broadcast(self, signal: bytes) -> None:
+        """Tells whoever else listens at this moment, off the log. It never blocks or raises, and may be lost."""
+        ...
+
+    async def listen(self, hear: Callable[[bytes], None]) -> None:
+        """From its return until the log is closed, calls `hear` on the event loop with signals, perhaps our own too."""
         ...
 
     async def close(self) -> None: ...
