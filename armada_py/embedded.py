@@ -4,18 +4,30 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.client import home
+from armada_py.client.arguments import check_folder
 from armada_py.client.asynchronous import AsyncClient
 from armada_py.client.blocking import Client
 from armada_py.client.operations import Operations
+from armada_py.errors import UnavailableError
 from armada_py.executor.settings import ExecutorSettings
 from armada_py.server.roles import Parting, run_roles
 from armada_py.server.settings import Settings
+from armada_py.spec.values import as_int, as_mapping, as_quantity
+
+R = TypeVar("R")
+
+_MAX_GPUS = 1024
+_TRIES = 3
+_serving: dict[asyncio.Task[None], asyncio.Event] = {}
+"""Every cluster that is starting, running or stopping, with the event that stops it."""
 
 
 class LocalCluster:
@@ -34,11 +46,13 @@ class LocalCluster:
         gpus: int | None = None,
         resources: Mapping[str, float | str] | None = None,
     ) -> None:
+        check_folder(data)
+        named = as_mapping({} if resources is None else resources, ("resources",))
         executor = ExecutorSettings(
-            cpus=None if cpus is None else str(cpus),
-            memory=None if memory is None else str(memory),
-            gpus=gpus,
-            resources={name: str(amount) for name, amount in (resources or {}).items()},
+            cpus=None if cpus is None else as_quantity(cpus, ("cpus",)),
+            memory=None if memory is None else as_quantity(memory, ("memory",)),
+            gpus=None if gpus is None else as_int(gpus, ("gpus",), 0, _MAX_GPUS),
+            resources={name: as_quantity(amount, ("resources", name)) for name, amount in named.items()},
         )
         self._settings = Settings(port=0, executor=executor)
         self._data = data
@@ -62,6 +76,8 @@ class LocalCluster:
         started: asyncio.Future[Operations] = asyncio.get_running_loop().create_future()
         stop = asyncio.Event()
         task = asyncio.create_task(self._serve(started, stop))
+        _serving[task] = stop
+        task.add_done_callback(_serving.pop)
         try:
             either: list[asyncio.Future[Any]] = [task, started]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -85,5 +101,58 @@ class LocalCluster:
         ):
             async with run_roles(DataFolder(path), self._settings) as running:
                 running.parting = Parting.REQUEUE if self._data else Parting.STOP_ALL
-                started.set_result(Operations(running.api, None, str(Path.cwd())))
-                await stop.wait()
+                api = _WhileRunning(running.api)
+                started.set_result(Operations(api, None, str(Path.cwd())))
+                try:
+                    await stop.wait()
+                finally:
+                    api.has_stopped = True
+
+
+class _WhileRunning:
+    """The service as a remote one behaves: a call is repeated through a short outage, and fails once it has stopped."""
+
+    def __init__(self, api: calls.Api) -> None:
+        self._api = api
+        self.has_stopped = False
+
+    async def call(self, request: calls.Call[R]) -> R:
+        with self._unless_stopped():
+            for _ in range(_TRIES - 1):
+                with contextlib.suppress(UnavailableError):
+                    return await self._api.call(request)
+            return await self._api.call(request)
+
+    async def stream(self, request: calls.Stream[R]) -> AsyncGenerator[R]:
+        with self._unless_stopped():
+            async with contextlib.aclosing(self._api.stream(request)) as answers:
+                async for answer in answers:
+                    yield answer
+
+    @contextlib.contextmanager
+    def _unless_stopped(self) -> Iterator[None]:
+        try:
+            if not self.has_stopped:
+                yield
+                return
+        except Exception:
+            if not self.has_stopped:  # Otherwise the log or the views were closed under the call.
+                raise
+        raise UnavailableError("this LocalCluster has stopped") from None
+
+
+def _stop_forgotten() -> None:
+    """A script that never leaves the block would leave its jobs running until their leases ran out."""
+
+    async def stop_all() -> None:
+        for stop in _serving.values():
+            stop.set()
+        await asyncio.gather(*_serving, return_exceptions=True)
+
+    if _serving:
+        home.wait(stop_all())
+
+
+# `atexit` is too late: by then the thread pools that write the log refuse work. This is how they learn of the exit.
+threading._register_atexit(_stop_forgotten)  # type: ignore[attr-defined]
+os.register_at_fork(after_in_child=_serving.clear)

@@ -5,8 +5,8 @@ they are handed over as they are. Older clients stay in use, so add a field only
 """
 
 import typing
-from collections.abc import AsyncGenerator
-from typing import Any, Generic, Protocol, Self, TypeVar
+from collections.abc import AsyncGenerator, Mapping
+from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 
 import msgspec
 
@@ -115,7 +115,7 @@ class PutQueue(Call[None], frozen=True):
     name: str
     priority_factor: float | None = None
     cordoned: bool | None = None
-    labels: dict[str, str] | None = None
+    labels: Mapping[str, str] | None = None
     details: bytes | None = None
     must_exist: bool = False
 
@@ -170,7 +170,10 @@ class ListJobs(Stream[JobPage], frozen=True):
 
 
 class FollowJobs(Stream[list[JobInfo]], frozen=True):
-    """Tells of each job when it has ended, and perhaps when it runs. A slow reader sees only the latest state."""
+    """Tells of each job when it has ended, and perhaps when it runs. A slow reader sees only the latest state.
+
+    An empty page follows the jobs that had ended already, if there are others to wait for.
+    """
 
     job_ids: list[str]
     running_too: bool = False
@@ -199,7 +202,7 @@ class ReadOutput(Stream[OutputPage], frozen=True):
 
     job_id: str
     attempt: int | None = None
-    offset: int = 0
+    offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)] = 0
     follow: bool = False
 
     def after(self, answer: OutputPage) -> Self:

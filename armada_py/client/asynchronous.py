@@ -8,7 +8,17 @@ from typing import Any, Self
 from armada_py.api import calls
 from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
 from armada_py.client import home
-from armada_py.client.operations import JobRef, Operations, OutputStream, States, job_id_of, job_ids_of, states_of
+from armada_py.client.arguments import (
+    JobRef,
+    OutputStream,
+    States,
+    job_id_of,
+    job_ids_of,
+    list_of,
+    states_of,
+    states_to_cancel,
+)
+from armada_py.client.operations import Operations
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.client.submitting import Submission, one_job, requests_for
 from armada_py.spec.job import JobSpec
@@ -58,7 +68,7 @@ class AsyncClient:
         self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
     ) -> list["AsyncJobHandle"]:
         """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
-        requests = requests_for([Submission(queue, job_set, list(jobs))], self._do.default_workdir)
+        requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
         return [AsyncJobHandle(job_id, self) for job_id in await home.run(self._do.submit(requests))]
 
     def handle(self, job: JobRef) -> "AsyncJobHandle":
@@ -89,34 +99,34 @@ class AsyncClient:
         self, queue: str, job_set: str, *, follow: bool = False, after: str = ""
     ) -> AsyncGenerator[EventInfo]:
         """The set's events, from the start or `after` the one with that id. With `follow`, without end."""
-        async for page in home.iterate_async(self._do.api.stream(calls.ReadEvents(queue, job_set, after, follow))):
+        async for page in home.iterate_async(self._do.stream(calls.ReadEvents(queue, job_set, after, follow))):
             for event in page:
                 yield event
 
     async def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
         """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
-        return await home.run(self._do.api.call(calls.Cancel(job_ids_of(jobs), reason)))
+        return await home.run(self._do.call(calls.Cancel(job_ids_of(jobs), reason)))
 
     async def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
         """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
-        return await home.run(self._do.api.call(calls.CancelJobSet(queue, job_set, states_of(state), reason)))
+        return await home.run(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason)))
 
     async def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
         """Lower runs first."""
-        return await home.run(self._do.api.call(calls.Reprioritize(job_ids_of(jobs), priority)))
+        return await home.run(self._do.call(calls.Reprioritize(job_ids_of(jobs), priority)))
 
     async def reprioritize_job_set(self, queue: str, job_set: str, priority: float) -> int:
-        return await home.run(self._do.api.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
+        return await home.run(self._do.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
 
     async def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
         """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
-        return await home.run(self._do.api.call(calls.Preempt(job_ids_of(jobs), reason)))
+        return await home.run(self._do.call(calls.Preempt(job_ids_of(jobs), reason)))
 
     async def create_queue(
         self, name: str, *, priority_factor: float = 1, cordoned: bool = False, labels: Mapping[str, str] | None = None
     ) -> None:
         """Creates the queue, or gives these settings to the one that exists."""
-        await home.run(self._do.api.call(calls.PutQueue(name, priority_factor, cordoned, dict(labels or {}))))
+        await home.run(self._do.call(calls.PutQueue(name, priority_factor, cordoned, {} if labels is None else labels)))
 
     async def update_queue(
         self,
@@ -127,20 +137,18 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
     ) -> None:
         """Changes the settings that are given."""
-        request = calls.PutQueue(
-            name, priority_factor, cordoned, None if labels is None else dict(labels), must_exist=True
-        )
-        await home.run(self._do.api.call(request))
+        request = calls.PutQueue(name, priority_factor, cordoned, labels, must_exist=True)
+        await home.run(self._do.call(request))
 
     async def delete_queue(self, name: str) -> None:
         """Its live jobs still run. Deleting a queue that does not exist is no error."""
-        await home.run(self._do.api.call(calls.DeleteQueue(name)))
+        await home.run(self._do.call(calls.DeleteQueue(name)))
 
     async def queues(self) -> list[QueueInfo]:
-        return await home.run(self._do.api.call(calls.ListQueues()))
+        return await home.run(self._do.call(calls.ListQueues()))
 
     async def nodes(self) -> list[NodeInfo]:
-        return await home.run(self._do.api.call(calls.ListNodes()))
+        return await home.run(self._do.call(calls.ListNodes()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,10 +159,10 @@ class AsyncJobHandle:
     _client: AsyncClient = field(repr=False, compare=False)
 
     async def info(self) -> JobInfo:
-        return await home.run(self._client._do.api.call(calls.GetJob(self.job_id)))
+        return await home.run(self._client._do.call(calls.GetJob(self.job_id)))
 
     async def runs(self) -> list[RunInfo]:
-        return await home.run(self._client._do.api.call(calls.GetRuns(self.job_id)))
+        return await home.run(self._client._do.call(calls.GetRuns(self.job_id)))
 
     async def wait(self, timeout: float | None = None) -> JobInfo:
         """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""

@@ -8,7 +8,17 @@ from typing import Any, Self
 from armada_py.api import calls
 from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
 from armada_py.client import home
-from armada_py.client.operations import JobRef, Operations, OutputStream, States, job_id_of, job_ids_of, states_of
+from armada_py.client.arguments import (
+    JobRef,
+    OutputStream,
+    States,
+    job_id_of,
+    job_ids_of,
+    list_of,
+    states_of,
+    states_to_cancel,
+)
+from armada_py.client.operations import Operations
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.client.submitting import Submission, one_job, requests_for
 from armada_py.spec.job import JobSpec
@@ -58,7 +68,7 @@ class Client:
         self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
     ) -> list["JobHandle"]:
         """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
-        requests = requests_for([Submission(queue, job_set, list(jobs))], self._do.default_workdir)
+        requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
         return [JobHandle(job_id, self) for job_id in home.wait(self._do.submit(requests))]
 
     def handle(self, job: JobRef) -> "JobHandle":
@@ -86,33 +96,33 @@ class Client:
 
     def events(self, queue: str, job_set: str, *, follow: bool = False, after: str = "") -> Generator[EventInfo]:
         """The set's events, from the start or `after` the one with that id. With `follow`, without end."""
-        for page in home.iterate(self._do.api.stream(calls.ReadEvents(queue, job_set, after, follow))):
+        for page in home.iterate(self._do.stream(calls.ReadEvents(queue, job_set, after, follow))):
             yield from page
 
     def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
         """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
-        return home.wait(self._do.api.call(calls.Cancel(job_ids_of(jobs), reason)))
+        return home.wait(self._do.call(calls.Cancel(job_ids_of(jobs), reason)))
 
     def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
         """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
-        return home.wait(self._do.api.call(calls.CancelJobSet(queue, job_set, states_of(state), reason)))
+        return home.wait(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason)))
 
     def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
         """Lower runs first."""
-        return home.wait(self._do.api.call(calls.Reprioritize(job_ids_of(jobs), priority)))
+        return home.wait(self._do.call(calls.Reprioritize(job_ids_of(jobs), priority)))
 
     def reprioritize_job_set(self, queue: str, job_set: str, priority: float) -> int:
-        return home.wait(self._do.api.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
+        return home.wait(self._do.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
 
     def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
         """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
-        return home.wait(self._do.api.call(calls.Preempt(job_ids_of(jobs), reason)))
+        return home.wait(self._do.call(calls.Preempt(job_ids_of(jobs), reason)))
 
     def create_queue(
         self, name: str, *, priority_factor: float = 1, cordoned: bool = False, labels: Mapping[str, str] | None = None
     ) -> None:
         """Creates the queue, or gives these settings to the one that exists."""
-        home.wait(self._do.api.call(calls.PutQueue(name, priority_factor, cordoned, dict(labels or {}))))
+        home.wait(self._do.call(calls.PutQueue(name, priority_factor, cordoned, {} if labels is None else labels)))
 
     def update_queue(
         self,
@@ -123,20 +133,18 @@ class Client:
         labels: Mapping[str, str] | None = None,
     ) -> None:
         """Changes the settings that are given."""
-        request = calls.PutQueue(
-            name, priority_factor, cordoned, None if labels is None else dict(labels), must_exist=True
-        )
-        home.wait(self._do.api.call(request))
+        request = calls.PutQueue(name, priority_factor, cordoned, labels, must_exist=True)
+        home.wait(self._do.call(request))
 
     def delete_queue(self, name: str) -> None:
         """Its live jobs still run. Deleting a queue that does not exist is no error."""
-        home.wait(self._do.api.call(calls.DeleteQueue(name)))
+        home.wait(self._do.call(calls.DeleteQueue(name)))
 
     def queues(self) -> list[QueueInfo]:
-        return home.wait(self._do.api.call(calls.ListQueues()))
+        return home.wait(self._do.call(calls.ListQueues()))
 
     def nodes(self) -> list[NodeInfo]:
-        return home.wait(self._do.api.call(calls.ListNodes()))
+        return home.wait(self._do.call(calls.ListNodes()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,10 +155,10 @@ class JobHandle:
     _client: Client = field(repr=False, compare=False)
 
     def info(self) -> JobInfo:
-        return home.wait(self._client._do.api.call(calls.GetJob(self.job_id)))
+        return home.wait(self._client._do.call(calls.GetJob(self.job_id)))
 
     def runs(self) -> list[RunInfo]:
-        return home.wait(self._client._do.api.call(calls.GetRuns(self.job_id)))
+        return home.wait(self._client._do.call(calls.GetRuns(self.job_id)))
 
     def wait(self, timeout: float | None = None) -> JobInfo:
         """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""

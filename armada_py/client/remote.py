@@ -15,7 +15,9 @@ import msgspec
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, error_for
+from armada_py.client.arguments import check_folder, check_optional_text
 from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
+from armada_py.state.model import DEFAULT_QUEUE
 from armada_py.text import printable, quoted
 
 R = TypeVar("R")
@@ -37,6 +39,9 @@ class Target:
     """Where the server is: arguments first, then the environment, then the user's own data folder."""
 
     def __init__(self, url: str | None, token: str | None, data: str | os.PathLike[str] | None) -> None:
+        check_optional_text(url, "url")
+        check_optional_text(token, "token")
+        check_folder(data)
         url = url or (None if data else os.environ.get("ARMADA_URL"))
         self.address = _address_in(url) if url else None
         self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
@@ -71,6 +76,9 @@ class RemoteApi:
         self._in_flight = 0
 
     async def call(self, request: calls.Call[R]) -> R:
+        if isinstance(request, calls.Submit) and not self._has_answered:
+            # Only we can repeat a submit under the same ids, so learn first that there is a server to wait for.
+            await self.call(calls.CheckQueue(DEFAULT_QUEUE))
         data, outage = _encode(request), _Outage()
         while True:
             try:

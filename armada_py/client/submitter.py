@@ -8,8 +8,9 @@ from typing import Any, Self
 from armada_py.api.calls import DEFAULT_JOB_SET
 from armada_py.api.folder import DataFolder, owner_name
 from armada_py.client import home
+from armada_py.client.arguments import check_folder, list_of
 from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
-from armada_py.errors import UnavailableError
+from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
 from armada_py.events import EventSequence, build
 from armada_py.events.batching import merge, records_of
 from armada_py.events.message import Record
@@ -28,9 +29,11 @@ class Submitter:
     """
 
     def __init__(self, data: str | os.PathLike[str] | None = None) -> None:
+        check_folder(data)
         folder = DataFolder(data)
         folder.create()
         self._log = SqliteLog(folder.log)
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -39,6 +42,7 @@ class Submitter:
         self.close()
 
     def close(self) -> None:
+        self._is_closed = True
         home.wait(self._log.close())
 
     def submit(
@@ -56,18 +60,23 @@ class Submitter:
         self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
     ) -> list[str]:
         job_ids, user = [], owner_name()
-        for sequences in requests_for([Submission(queue, job_set, list(jobs))]):
+        for sequences in requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))]):
             self.publish(build.sequence(queue, job_set, each.events, time.time_ns(), user) for each in sequences)
             job_ids += job_ids_in(sequences)
         return job_ids
 
     def publish(self, sequences: Iterable[EventSequence]) -> None:
         """Appends sequences of your own making, merged and split to fit. Returns once they are durable."""
+        sequences = list_of(sequences, "sequences")
+        if not all(isinstance(sequence, EventSequence) for sequence in sequences):
+            raise InvalidInputError("sequences: each must be an EventSequence")
         home.wait(self._append(records_of(merge(sequences), self._log.partitions)))
 
     async def _append(self, records: list[Record]) -> None:
         """The same bytes again are a repeat, which the fold passes over."""
         for tries_left in reversed(range(_TRIES)):
+            if self._is_closed:
+                raise ArmadaError("this Submitter is closed")
             try:
                 await self._log.append(records)
             except UnavailableError:

@@ -5,11 +5,13 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 import msgspec
 
 from armada_py.api import calls
+from armada_py.client.arguments import check_optional_text
 from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.events import EventSequence, ids, pb
 from armada_py.spec.job import JobSpec
 from armada_py.spec.names import check_names
 from armada_py.spec.submit import expand_job_id, templates
+from armada_py.text import suggestion
 
 _JOBS_PER_REQUEST = 20_000
 _BYTES_PER_REQUEST = 16 << 20
@@ -25,7 +27,12 @@ def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object
     """What `submit` was given, as a spec."""
     if isinstance(job, JobSpec) and options:
         raise InvalidInputError(f"{', '.join(options)}: set it in the JobSpec, or give a command in place of one")
-    spec = job if isinstance(job, JobSpec) else JobSpec(job, **options)  # type: ignore[arg-type]
+    for name in options:
+        if name not in JobSpec.__struct_fields__:
+            raise InvalidInputError(f"{name}: a job has no such field.{suggestion(name, JobSpec.__struct_fields__)}")
+    if job is not None and "command" in options:
+        raise InvalidInputError("command: it is given twice")
+    spec = job if isinstance(job, JobSpec) else JobSpec(**{"command": job, **options})  # type: ignore[arg-type]
     if spec.array is not None:
         raise InvalidInputError("array: an array is many jobs, so submit it with `submit_many`")
     return spec
@@ -36,6 +43,8 @@ def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -
     checked = []
     for submission in submissions:
         check_names(submission.queue, submission.job_set)
+        check_optional_text(submission.queue, "queue")  # A path passes for a name there, but not in a message.
+        check_optional_text(submission.job_set, "job_set")
         checked.append((submission, [_templates(job, at, default_workdir) for at, job in enumerate(submission.jobs)]))
     return _grouped(checked)
 

@@ -135,6 +135,7 @@ def _job_details(row: JobRow, shape: bytes, with_spec: bool) -> job_pb2.JobDetai
         spec = details.job_spec
         spec.CopyFrom(api_job(submit, row.owner))
         spec.id, spec.queue, spec.job_set_id, spec.client_id = row.job_id, row.queue, row.job_set, row.client_id
+        spec.priority = row.priority
         spec.created.CopyFrom(details.submitted_ts)
     return details
 

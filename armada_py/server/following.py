@@ -36,13 +36,16 @@ async def follow_jobs(core: Core, request: calls.FollowJobs, _user: str) -> Asyn
     with core.watchers.watching(list(live)) as watcher:
         async for page in _from_views(core, finished):
             yield page
-        changed = list(live.values())
+        changed, is_first = list(live.values()), True
         while True:
             for start in range(0, len(changed), PAGE):
                 if page := list(news(changed[start : start + PAGE])):
                     yield page
             if not live:
                 return
+            if is_first:
+                yield []
+                is_first = False
             if len(live) > 1:
                 await asyncio.sleep(_GATHER_JOBS_S)
             changed = await watcher.changes()

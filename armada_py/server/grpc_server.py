@@ -28,7 +28,7 @@ _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port, and get half of the calls.
     ("grpc.max_receive_message_length", calls.MAX_REQUEST_BYTES),
 )
-_MAX_STATUS_LENGTH = 800  # Escaped, it must fit in 8 KiB of headers.
+_MAX_STATUS_BYTES = 2000  # Escaped, it must fit in 8 KiB of headers.
 _STOP_GRACE_S = 1
 
 
@@ -162,7 +162,7 @@ def _services(gate: _Gate) -> Iterator[grpc.GenericRpcHandler]:
 def _decoded(decode: Callable[[bytes], Any], data: bytes) -> Any:
     try:
         return decode(data)
-    except (DecodeError, msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (DecodeError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidInputError(f"the request does not decode: {error}") from None
 
 
@@ -171,7 +171,8 @@ async def _reporting_errors(context: Any) -> AsyncIterator[None]:
     try:
         yield
     except ArmadaError as error:
-        await context.abort(code_for(error), str(error)[:_MAX_STATUS_LENGTH], (SERVED,))
+        details = str(error).encode(errors="replace")[:_MAX_STATUS_BYTES].decode(errors="ignore")
+        await context.abort(code_for(error), details, (SERVED,))
     except Exception as error:
         logs.error("a call failed", exc_info=error)
         await context.abort(grpc.StatusCode.UNKNOWN, "the server hit a bug; its log has the details")
