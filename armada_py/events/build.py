@@ -152,10 +152,11 @@ def run_preempted(
 # Control events.
 
 
-def executor_registered(executor: str, pool: str, nodes: Mapping[str, Mapping[str, int]]) -> Event:
+def executor_registered(executor: str, pool: str, nodes: Mapping[str, Mapping[str, int]], instance: str = "") -> Event:
     """`nodes` gives each node's capacity in thousandths."""
     described = [pb.ExecutorRegistered.Node(name=name, capacity_milli=nodes[name]) for name in sorted(nodes)]
-    return Event(executorRegistered=pb.ExecutorRegistered(executor_id=executor, pool=pool, nodes=described))
+    registered = pb.ExecutorRegistered(executor_id=executor, pool=pool, nodes=described, instance=instance)
+    return Event(executorRegistered=registered)
 
 
 def executor_status(executor: str, status: pb.ExecutorStatus) -> Event:

@@ -846,10 +846,12 @@ class JobRunStopRequested(_message.Message):
         PREEMPTED: _ClassVar[JobRunStopRequested.Cause]
         LIFETIME: _ClassVar[JobRunStopRequested.Cause]
         SUPERSEDED: _ClassVar[JobRunStopRequested.Cause]
+        DRAINED: _ClassVar[JobRunStopRequested.Cause]
     CANCELLED: JobRunStopRequested.Cause
     PREEMPTED: JobRunStopRequested.Cause
     LIFETIME: JobRunStopRequested.Cause
     SUPERSEDED: JobRunStopRequested.Cause
+    DRAINED: JobRunStopRequested.Cause
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
@@ -896,7 +898,7 @@ class QueueDeleted(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class ExecutorRegistered(_message.Message):
-    __slots__ = ("executor_id", "pool", "nodes")
+    __slots__ = ("executor_id", "pool", "nodes", "instance")
     class Node(_message.Message):
         __slots__ = ("name", "capacity_milli", "labels")
         class CapacityMilliEntry(_message.Message):
@@ -923,10 +925,12 @@ class ExecutorRegistered(_message.Message):
     EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
     executor_id: str
     pool: str
     nodes: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Node]
-    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ...) -> None: ...
+    instance: str
+    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., instance: _Optional[str] = ...) -> None: ...
 
 class ExecutorStatusChanged(_message.Message):
     __slots__ = ("executor_id", "status")

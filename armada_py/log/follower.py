@@ -5,8 +5,10 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from armada_py import logs
+from armada_py.errors import StorageError
 from armada_py.events.message import Cursor, Message
-from armada_py.log.protocol import Log
+from armada_py.log.protocol import Base, Log, start_of
+from armada_py.state import snapshot
 from armada_py.state.fold import Folded, fold
 from armada_py.state.model import State
 from armada_py.state.snapshot_folder import SnapshotFolder
@@ -15,6 +17,19 @@ Listener = Callable[[list[Folded]], Awaitable[None] | None]
 """Called with the state exactly as the batch left it. The fold pauses for as long as what it returns is pending."""
 
 _MIN_CHANGES_PER_SNAPSHOT = 50_000
+
+
+def state_at(base: Base | None, partitions: int) -> State:
+    """The state where a log begins."""
+    if base is None:
+        return State(partitions)
+    try:
+        state, _ = snapshot.decode(base.snapshot)
+    except StorageError as error:
+        raise StorageError(f"the snapshot that this trimmed log begins with cannot be used: {error}") from error
+    for partition in state.partitions:
+        partition.cursor = base.positions[partition.index].cursor  # It may have been taken from another copy.
+    return state
 
 
 def fold_and_report(state: State, messages: list[Message]) -> list[Folded]:
@@ -32,24 +47,28 @@ class Follower:
     def __init__(self, log: Log, state: State | None = None, snapshots: SnapshotFolder | None = None) -> None:
         self.log = log
         self.state = state or State(log.partitions)
-        self._snapshots = snapshots
+        self.snapshots = snapshots
         self._unsaved_changes = 0
         self._saving: asyncio.Future[None] | None = None
         self._listeners: list[Listener] = []
         self._waiters: list[tuple[Mapping[int, Cursor], asyncio.Future[None]]] = []
 
     @classmethod
-    async def restore(cls, log: Log, snapshots: SnapshotFolder, not_past: Mapping[int, int]) -> "Follower":
-        """Starts from the newest snapshot that is within the log, and that skips no ordinal from `not_past` on."""
-        ends = await log.ends()
+    async def restore(
+        cls, log: Log, snapshots: SnapshotFolder | None = None, not_past: Mapping[int, int] | None = None
+    ) -> "Follower":
+        """Starts from the newest snapshot that skips no ordinal from `not_past` on, or else where the log begins."""
+        base = await log.base()
+        first = base.positions if base else start_of(log)
 
         def usable(state: State) -> bool:
-            return len(state.partitions) == log.partitions and all(
-                each.cursor <= ends[each.index] and each.ordinal <= not_past.get(each.index, each.ordinal)
+            return all(
+                first[each.index].ordinal <= each.ordinal <= (not_past or {}).get(each.index, each.ordinal)
                 for each in state.partitions
             )
 
-        return cls(log, snapshots.load(usable), snapshots)
+        state = snapshots.load(await log.ends(), usable) if snapshots else None
+        return cls(log, state or state_at(base, log.partitions), snapshots)
 
     @contextlib.contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -117,6 +136,6 @@ class Follower:
 
     def _begin_snapshot(self) -> None:
         self._unsaved_changes = 0
-        if self._snapshots:
-            name, content = self._snapshots.encode(self.state)
-            self._saving = asyncio.get_running_loop().run_in_executor(None, self._snapshots.save, name, content)
+        if self.snapshots:
+            name, content = self.snapshots.encode(self.state)
+            self._saving = asyncio.get_running_loop().run_in_executor(None, self.snapshots.save, name, content)

@@ -2,10 +2,10 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 
 from armada_py.events.message import Cursor, Message, Position, Record
-from armada_py.log.protocol import DEFAULT_PARTITIONS, check_records, in_batches
+from armada_py.log.protocol import DEFAULT_PARTITIONS, Base, check_not_trimmed, check_records, in_batches, start_of
 
 
 class MemoryLog:
@@ -13,6 +13,9 @@ class MemoryLog:
         self.id = uuid.uuid4().hex
         self.partitions = partitions
         self._messages: list[list[Message]] = [[] for _ in range(partitions)]
+        self._first = start_of(self)
+        self._base: Base | None = None
+        self._listeners: list[Callable[[bytes], None]] = []
         self._grown = asyncio.Event()
 
     async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
@@ -20,17 +23,19 @@ class MemoryLog:
         cursors = {}
         for record in records:
             messages = self._messages[record.partition]
-            cursor = cursors[record.partition] = len(messages).to_bytes(8)
-            messages.append(Message(record.partition, len(messages), record.payload, cursor))
+            ordinal = self._first[record.partition].ordinal + len(messages)
+            cursor = cursors[record.partition] = ordinal.to_bytes(8)
+            messages.append(Message(record.partition, ordinal, record.payload, cursor))
         self._grown.set()
         self._grown = asyncio.Event()
         return cursors
 
     async def ends(self) -> dict[int, Cursor]:
-        return {index: messages[-1].cursor if messages else b"" for index, messages in enumerate(self._messages)}
+        return {index: (kept[-1] if kept else self._first[index]).cursor for index, kept in enumerate(self._messages)}
 
     async def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
-        unread = [message for index, start in after.items() for message in self._messages[index][start.ordinal :]]
+        check_not_trimmed(after, self._first, "the log")
+        unread = [message for index, start in after.items() for message in self._from(index, start)]
         for batch in in_batches(unread):
             yield batch
 
@@ -43,5 +48,22 @@ class MemoryLog:
                 yield batch
             await grown.wait()
 
+    async def base(self) -> Base | None:
+        return self._base
+
+    async def trim(self, base: Base) -> None:
+        self._messages = [self._from(index, base.positions[index]) for index in range(self.partitions)]
+        self._base, self._first = base, base.positions
+
+    def broadcast(self, signal: bytes) -> None:
+        for hear in self._listeners:
+            asyncio.get_running_loop().call_soon(hear, signal)
+
+    async def listen(self, hear: Callable[[bytes], None]) -> None:
+        self._listeners.append(hear)
+
     async def close(self) -> None:
-        return
+        self._listeners.clear()
+
+    def _from(self, partition: int, start: Position) -> list[Message]:
+        return self._messages[partition][start.ordinal - self._first[partition].ordinal :]

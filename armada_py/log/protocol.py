@@ -1,11 +1,11 @@
 """What the rest of the system may assume of a log. It promises no more than a partitioned Pulsar topic can."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
 
-from armada_py.errors import InvalidInputError
+from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events.message import Cursor, Message, Position, Record
 
 DEFAULT_PARTITIONS = 8
@@ -76,6 +76,25 @@ class Log(Protocol):
 
 def start_of(log: Log) -> dict[int, Position]:
     return dict.fromkeys(range(log.partitions), Position())
+
+
+class Recorded(msgspec.Struct, frozen=True):
+    """A whole log, to be read once from front to back, wherever it is kept."""
+
+    partitions: int
+    base: Base | None
+    batches: AsyncIterable[list[Message]]
+
+
+async def whole(log: Log) -> Recorded:
+    base = await log.base()
+    return Recorded(log.partitions, base, log.read(base.positions if base else start_of(log)))
+
+
+def check_not_trimmed(after: Mapping[int, Position], first: Mapping[int, Position], name: str) -> None:
+    for partition, position in after.items():
+        if partition in first and position.ordinal < first[partition].ordinal:
+            raise StorageError(f"{name}: partition {partition} has been trimmed past message {position.ordinal}")
 
 
 def in_batches(messages: Iterable[Message]) -> Iterator[list[Message]]:

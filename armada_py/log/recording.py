@@ -1,10 +1,11 @@
 """A log as one portable file: our export, or a plain stream of varint-delimited sequences.
 
-    export  = b"\\x89ARMADA-LOG\\n" | version: u16 | header frame | message frames | end frame
+    export  = b"\\x89ARMADA-LOG\\n" | version: u16 | header frame | base frames | message frames | end frame
     frame   = partition: u16 | length: u32 | payload | CRC-32 of the whole file so far, less earlier checksums: u32
 
-The header frame holds JSON; it and the end frame use partition 65535. Messages keep their partition and their order
-in it, repeats and undecodable ones included, so every ordinal means the same after an import.
+The header frame holds JSON, and the base frames the snapshot that a trimmed log begins with; they and the end frame
+use partition 65535. Messages keep their partition and their order in it, repeats and undecodable ones included, so
+every ordinal means the same after an import.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ import os
 import struct
 import tempfile
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -21,8 +22,8 @@ from google.protobuf.message import DecodeError
 
 from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events import EventSequence
-from armada_py.events.message import Message, partition_of
-from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS, MAX_PAYLOAD_BYTES, in_batches
+from armada_py.events.message import Message, Position, partition_of
+from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS, MAX_PAYLOAD_BYTES, Base, Recorded, in_batches
 
 VERSION = 1
 _MAGIC = b"\x89ARMADA-LOG\n"
@@ -32,9 +33,11 @@ _NO_PARTITION = 0xFFFF
 
 class _Header(msgspec.Struct):
     partitions: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)]
+    base_ordinals: list[Annotated[int, msgspec.Meta(ge=0)]] = []
+    base_frames: int = 0
 
 
-async def export(partitions: int, batches: AsyncIterable[list[Message]], file: BinaryIO) -> int:
+async def export(log: Recorded, file: BinaryIO) -> int:
     """Writes a whole log, and returns the number of messages."""
     opening = _MAGIC + VERSION.to_bytes(2)
     file.write(opening)
@@ -46,9 +49,13 @@ async def export(partitions: int, batches: AsyncIterable[list[Message]], file: B
         checksum = zlib.crc32(frame, checksum)
         file.write(frame + checksum.to_bytes(4))
 
-    write_frame(_NO_PARTITION, msgspec.json.encode(_Header(partitions)))
+    base = log.base.snapshot if log.base else b""
+    pieces = [base[start : start + MAX_PAYLOAD_BYTES] for start in range(0, len(base), MAX_PAYLOAD_BYTES)]
+    ordinals = [log.base.positions[index].ordinal for index in range(log.partitions)] if log.base else []
+    for payload in (msgspec.json.encode(_Header(log.partitions, ordinals, len(pieces))), *pieces):
+        write_frame(_NO_PARTITION, payload)
     count = 0
-    async for batch in batches:
+    async for batch in log.batches:
         for message in batch:
             write_frame(message.partition, message.payload)
         count += len(batch)
@@ -101,16 +108,22 @@ class Recording:
             raise InvalidInputError(f"{name} is empty")
         self._is_export = self._unread == _MAGIC
         self._checksum = 0
-        self.partitions = self._read_header().partitions if self._is_export else DEFAULT_PARTITIONS
+        header = self._read_header() if self._is_export else _Header(DEFAULT_PARTITIONS)
+        self.partitions = header.partitions
+        self._first_ordinals = header.base_ordinals or [0] * self.partitions
+        snapshot = b"".join(self._frame()[1] for _ in range(header.base_frames))
+        self.base = Base(dict(enumerate(map(Position, self._first_ordinals))), snapshot) if snapshot else None
 
     def messages(self) -> Iterator[Message]:
-        ordinals = [0] * self.partitions
+        ordinals = list(self._first_ordinals)
         for partition, payload in self._exported() if self._is_export else self._delimited():
             yield Message(partition, ordinals[partition], payload)
             ordinals[partition] += 1
 
-    async def batches(self) -> AsyncGenerator[list[Message]]:
-        """The messages as a log would give them."""
+    def whole(self) -> Recorded:
+        return Recorded(self.partitions, self.base, self._batches())
+
+    async def _batches(self) -> AsyncGenerator[list[Message]]:
         for batch in in_batches(self.messages()):
             yield batch
 

@@ -1,4 +1,4 @@
-"""For the roles that must outlast an outage: trying a write until it succeeds."""
+"""For the roles that must outlast an outage: trying until it succeeds."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,16 +10,16 @@ from armada_py.errors import StorageError, UnavailableError
 T = TypeVar("T")
 
 _FIRST_DELAY_S = 0.05
-_LONGEST_DELAY_S = 2.0
+_LONGEST_DELAY_S = 1.0
 
 
-async def until_stored(what: str, write: Callable[[], Awaitable[T]]) -> T:
+async def persistently(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
     delay_s = _FIRST_DELAY_S
     while True:
         try:
-            return await write()
+            return await attempt()
         except (StorageError, UnavailableError) as error:
             if delay_s == _FIRST_DELAY_S:
-                logs.warning(f"cannot store {what}; trying until it works", cause=str(error))
+                logs.warning(f"cannot {what}; trying until it works", cause=str(error))
         await asyncio.sleep(delay_s)
         delay_s = min(delay_s * 2, _LONGEST_DELAY_S)

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import sqlite3
 import uuid
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from armada_py.errors import ArmadaError, InvalidInputError, StorageError
 from armada_py.events.message import Cursor, Message, Position, Record
 from armada_py.log.doorbell import Doorbell
-from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, check_records
+from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, Base, check_not_trimmed, check_records
 from armada_py.log.sqlite_file import connect, naming_errors, transaction
 
 VERSION = 1
@@ -21,16 +21,24 @@ _SCHEMA = (
     # `seq` is the order of commits and serves as the cursor; `ordinal` counts within a partition.
     "CREATE TABLE messages (seq INTEGER PRIMARY KEY, partition INTEGER NOT NULL, ordinal INTEGER NOT NULL,"
     " payload BLOB NOT NULL, UNIQUE (partition, ordinal))",
+    # Empty until the log is trimmed.
+    "CREATE TABLE base (snapshot BLOB NOT NULL)",
+    "CREATE TABLE base_positions (partition INTEGER PRIMARY KEY, ordinal INTEGER NOT NULL, cursor BLOB NOT NULL)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {VERSION}",
 )
-_INSERT = (
-    "INSERT INTO messages (partition, ordinal, payload)"
-    " VALUES (:partition, (SELECT coalesce(max(ordinal) + 1, 0) FROM messages WHERE partition = :partition), :payload)"
-)
+_INSERT = """
+    INSERT INTO messages (partition, payload, ordinal) VALUES (:partition, :payload, coalesce(
+        (SELECT max(ordinal) + 1 FROM messages WHERE partition = :partition),
+        (SELECT ordinal FROM base_positions WHERE partition = :partition),
+        0))"""
 _LAST = "SELECT seq FROM messages WHERE partition = ? ORDER BY ordinal DESC LIMIT 1"
 _FIRST_FROM = "SELECT seq FROM messages WHERE partition = ? AND ordinal >= ? ORDER BY ordinal LIMIT 1"
 _SCAN = "SELECT seq, partition, ordinal, payload FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq"
+_DELETE_SOME = (
+    "DELETE FROM messages WHERE seq IN"
+    " (SELECT seq FROM messages WHERE partition = ? AND ordinal < ? ORDER BY ordinal LIMIT 2000)"
+)
 _ANY_SEQ = (1 << 63) - 1
 _UNANNOUNCED_S = 5
 """How late a message can be seen if its writer died between the commit and the doorbell."""
@@ -53,6 +61,7 @@ class SqliteLog:
         self._waiting: list[_Append] = []
         self._committer: asyncio.Task[None] | None = None
         self._doorbell = Doorbell(path.with_name(f"{path.name}-followers"))
+        self._signals = Doorbell(path.with_name(f"{path.name}-signals"))
         self._followers: set[asyncio.Event] = set()
 
     async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
@@ -78,7 +87,7 @@ class SqliteLog:
     async def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
         grown = asyncio.Event()
         with naming_errors(self._path):
-            self._doorbell.listen(self._wake_followers)
+            self._doorbell.listen(lambda _: self._wake_followers())
         self._followers.add(grown)
         backstop = asyncio.create_task(_set_now_and_then(grown))
         try:
@@ -92,6 +101,25 @@ class SqliteLog:
             backstop.cancel()
             self._followers.discard(grown)
 
+    async def base(self) -> Base | None:
+        with naming_errors(self._path):
+            self._reader.execute("BEGIN")
+            try:
+                row = self._reader.execute("SELECT snapshot FROM base").fetchone()
+                return Base(_base_positions(self._reader), row[0]) if row else None
+            finally:
+                self._reader.rollback()
+
+    async def trim(self, base: Base) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._trim, base)
+
+    def broadcast(self, signal: bytes) -> None:
+        self._signals.ring_others(signal)
+
+    async def listen(self, hear: Callable[[bytes], None]) -> None:
+        with naming_errors(self._path):
+            self._signals.listen(hear)
+
     def checkpoint(self) -> None:
         """Moves every commit from the journal into the file itself. Closing does too, but hides a failure."""
         with naming_errors(self._path):
@@ -102,6 +130,7 @@ class SqliteLog:
             await asyncio.shield(self._committer)
         self._thread.shutdown()
         self._doorbell.close()
+        self._signals.close()
         self._reader.close()
         self._writer.close()
 
@@ -155,6 +184,21 @@ class SqliteLog:
         assert seq is not None
         return seq.to_bytes(8)
 
+    def _trim(self, base: Base) -> None:
+        with naming_errors(self._path), transaction(self._writer):
+            check_not_trimmed(base.positions, _base_positions(self._writer), str(self._path))
+            self._writer.execute("DELETE FROM base")
+            self._writer.execute("INSERT INTO base VALUES (?)", (base.snapshot,))
+            for partition, first in base.positions.items():
+                row = (partition, first.ordinal, first.cursor)
+                self._writer.execute("INSERT OR REPLACE INTO base_positions VALUES (?, ?, ?)", row)
+        for partition, first in base.positions.items():
+            # In short transactions, so that appends go on. The last message stays, as the partition's end.
+            while True:
+                with naming_errors(self._path), transaction(self._writer):
+                    if not self._writer.execute(_DELETE_SOME, (partition, first.ordinal - 1)).rowcount:
+                        break
+
     def _wake_followers(self) -> None:
         for grown in self._followers:
             grown.set()
@@ -169,6 +213,7 @@ class _Scan:
         self._next = {partition: position.ordinal for partition, position in after.items()}
         self.at_end = False
         with naming_errors(path):
+            check_not_trimmed(after, _base_positions(connection), str(path))
             self.end_seq: int = connection.execute("SELECT coalesce(max(seq), 0) FROM messages").fetchone()[0]
             firsts = [connection.execute(_FIRST_FROM, start).fetchone() for start in self._next.items()]
         self._seq = min([self.end_seq, *(first[0] - 1 for first in firsts if first)])
@@ -197,6 +242,10 @@ class _Scan:
                     return batch
         self.at_end = True
         return batch
+
+
+def _base_positions(connection: sqlite3.Connection) -> dict[int, Position]:
+    return {row[0]: Position(*row[1:]) for row in connection.execute("SELECT * FROM base_positions")}
 
 
 async def _set_now_and_then(event: asyncio.Event) -> None:

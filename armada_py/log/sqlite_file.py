@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,14 @@ _BUSY_TIMEOUT_S = 10
 
 class DamagedFileError(StorageError):
     """The file is not a database, or its pages are corrupt."""
+
+
+def path_in(url: str) -> Path | None:
+    """The file that a plain path or `sqlite:PATH` names. As elsewhere, `sqlite:////a` is `/a` too."""
+    if url.lower().startswith("sqlite:"):
+        path = url[len("sqlite:") :]
+        return Path(re.sub("^/+", "/", path)).absolute() if path else None
+    return None if re.match(r"[\w.+-]+:|$|\w+=", url) else Path(url).absolute()
 
 
 def connect(path: Path, *, durable: bool) -> sqlite3.Connection:

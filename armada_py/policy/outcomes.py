@@ -52,11 +52,14 @@ def end_lifetime(job: Job) -> Iterator[Event]:
         yield build.stop_requested(job.id, run.id, pb.JobRunStopRequested.LIFETIME, message)
 
 
-def give_up(job: Job, run: Run, config: SchedulerConfig) -> Iterator[Event]:
-    """For a live run of a lost executor. Its watchdog has killed it by now, unless it may outlive its lease."""
+def give_up(job: Job, run: Run, config: SchedulerConfig, *, for_good: bool) -> Iterator[Event]:
+    """For a live run of a lost executor. Its watchdog has killed it by now, unless it may outlive its lease.
+
+    Such a run is waited for, unless its executor is gone `for_good`.
+    """
     replaced_in_vain = job.state is not JobState.QUEUED and not job.runs[-1].live
     is_relied_on = job.state is not JobState.QUEUED and run is job.runs[-1]
-    if run.stop or not job.shape.outlives_lease or replaced_in_vain:
+    if for_good or run.stop or not job.shape.outlives_lease or replaced_in_vain:
         yield build.run_failed(job.id, run.id, error_for(Cause.LEASE_EXPIRED))
     elif is_relied_on and may_run_again(job) and len(job.live_runs) <= config.max_lost_runs:
         yield build.requeued(job.id, next_version(job))
@@ -66,7 +69,7 @@ def _retry_or_fail(job: Job, config: SchedulerConfig) -> Iterator[Event]:
     run = job.runs[-1]
     assert run.ending
     # A run that was told to stop ends its job for that reason, even if it was lost before it could say so.
-    ending = run.stop if run.stop and run.stop.cause is not Cause.SUPERSEDED else run.ending
+    ending = run.stop if run.stop and run.stop.cause not in _NOT_THE_JOBS_FAULT else run.ending
     if ending.cause is Cause.CANCELLED:
         yield build.cancelled(job.id, *_words(ending))
     elif ending.cause is Cause.PREEMPTED:

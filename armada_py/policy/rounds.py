@@ -114,9 +114,10 @@ class _Round:
             if executor_id in self._facts.executors:
                 continue  # It has just been heard from.
             runs = self._index.runs[executor_id].items()
+            removed = self._state.control.executors[executor_id].removed
             for run, job in sorted(runs, key=lambda each: (each[1].job_set.partition, each[1].id, each[0].id)):
                 if job not in self._handled:
-                    self._emit(job, outcomes.give_up(job, run, self._config))
+                    self._emit(job, outcomes.give_up(job, run, self._config, for_good=removed))
 
     def _lease(self) -> None:
         if not self._index.lines:

@@ -1,12 +1,9 @@
 """Every job of a recorded log, as the fold leaves it."""
 
-from collections.abc import AsyncIterable
-
 import msgspec
 
-from armada_py.events.message import Message
-from armada_py.log.follower import fold_and_report
-from armada_py.state.model import Job, State
+from armada_py.log.follower import fold_and_report, state_at
+from armada_py.log.protocol import Recorded
 from armada_py.views.info import JobInfo, describe
 
 
@@ -17,10 +14,11 @@ class Replayed(msgspec.Struct, frozen=True):
     undecodable: int
 
 
-async def replay(partitions: int, batches: AsyncIterable[list[Message]]) -> Replayed:
-    state = State(partitions)
-    jobs: dict[tuple[str, int], Job] = {}
-    async for messages in batches:
+async def replay(log: Recorded) -> Replayed:
+    """Of a trimmed log, the jobs that were live where it begins and those that came after."""
+    state = state_at(log.base, log.partitions)
+    jobs = {(job.id, each.index): job for each in state.partitions for job in each.jobs.values()}
+    async for messages in log.batches:
         for folded in fold_and_report(state, messages):
             jobs.update(((job.id, job.job_set.partition), job) for job, was in folded.changes.items() if was is None)
     in_order = sorted(jobs.values(), key=lambda job: (job.submitted_ns, job.id, job.job_set.partition))

@@ -8,12 +8,15 @@ from armada_py.state.model import Executor
 
 _SILENT_AFTER = 0.3
 """The part of a lease term without a heartbeat after which an executor gets no more work."""
+_LONGEST_SILENCE_S = 20
 
 
 class Liveness:
-    def __init__(self, lease_timeout_s: float, now_s: float) -> None:
+    def __init__(self, lease_timeout_s: float, now_s: float, promised_s: float = 0) -> None:
+        """No lease expires before `promised_s` have passed."""
+        self._promised_until_s = now_s + promised_s
         self._lease_timeout_s = lease_timeout_s
-        self._silence_s = lease_timeout_s * _SILENT_AFTER
+        self._silence_s = min(lease_timeout_s * _SILENT_AFTER, _LONGEST_SILENCE_S)
         self._listening_since_s = now_s
         self._heard_s: dict[str, float] = {}
         self._leaving: set[str] = set()
@@ -45,9 +48,10 @@ class Liveness:
         heard_s = self._heard_s.get(executor.id, -math.inf)
         since_s = max(heard_s, self._listening_since_s)
         was_heard = now_s < heard_s + self._silence_s
-        if now_s >= since_s + self._lease_timeout_s or (executor.status == pb.EXECUTOR_LOST and not was_heard):
+        lost_s = max(since_s + self._lease_timeout_s, self._promised_until_s)
+        if now_s >= lost_s or (executor.status == pb.EXECUTOR_LOST and not was_heard):
             return pb.EXECUTOR_LOST
         in_grace = executor.status == pb.EXECUTOR_READY and now_s < since_s + self._silence_s
         ready = (was_heard or in_grace) and executor.id not in self._leaving
-        self.next_check_s = min(self.next_check_s, since_s + (self._silence_s if ready else self._lease_timeout_s))
+        self.next_check_s = min(self.next_check_s, since_s + self._silence_s if ready else lost_s)
         return pb.EXECUTOR_READY if ready else pb.EXECUTOR_SILENT

@@ -13,8 +13,8 @@ from armada_py.errors import ArmadaError
 from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.message import CONTROL_PARTITION, Record
 from armada_py.log.follower import Follower
-from armada_py.log.retrying import until_stored
-from armada_py.policy.config import SchedulerConfig
+from armada_py.log.retrying import persistently
+from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.index import Index
 from armada_py.policy.rounds import Facts, decide, next_deadline_ns
 from armada_py.scheduler.liveness import Liveness
@@ -42,12 +42,20 @@ class Scheduler:
         self._settled = (0,) * len(self._state.partitions)
         self._changed = asyncio.Event()
         self._idle = asyncio.Event()
+        self._round_over = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
+
+    @property
+    def epoch(self) -> tuple[int, str]:
+        return self._epoch.counter, self._epoch.leader
 
     async def lead(self) -> None:
         """Fences off every earlier leader. Nothing is decided until all the markers have been read back."""
         await self._follower.catch_up()
-        counter = max(partition.epoch[0] for partition in self._state.partitions) + 1
+        counter = self._state.epoch[0] + 1
+        # An earlier leader may have promised longer leases than we do.
+        promised_s = config_from(self._state.control.config_json).lease_timeout_s if counter > 1 else 0
+        self._liveness = Liveness(self._config.lease_timeout_s, self._loop.time(), promised_s)
         self._epoch = pb.Epoch(counter=counter, leader=str(uuid.uuid4()))
         now_ns = time.time_ns()
         sequences = [(each.index, build.marker(each.index, self._epoch, now_ns)) for each in self._state.partitions]
@@ -64,7 +72,10 @@ class Scheduler:
             with self._follower.listening(self._on_batch):
                 while True:
                     self._changed.clear()
-                    if not await self._round():
+                    is_busy = await self._round()
+                    self._round_over.set()
+                    self._round_over.clear()
+                    if not is_busy:
                         self._set_alarm()
                         self._idle.set()
                         await self._changed.wait()
@@ -79,9 +90,12 @@ class Scheduler:
         self._check_leading()
         self._liveness.heard(executor, self._loop.time(), leaving=leaving)
         known = self._state.control.executors.get(executor)
-        if known and (known.status == pb.EXECUTOR_READY) == leaving:
+        if known and known.status != (pb.EXECUTOR_SILENT if leaving else pb.EXECUTOR_READY):
             self._liveness.check_soon(self._loop.time())
             self._wake()
+        # Its runs may be being given up at this moment, and it must learn of that before it starts any of them.
+        while (known := self._state.control.executors.get(executor)) and known.status == pb.EXECUTOR_LOST:
+            await self._round_over.wait()
         return self._config.lease_timeout_s
 
     async def settle(self) -> None:
@@ -98,9 +112,9 @@ class Scheduler:
         if plan.sequences:
             self._rounds += 1
             records = self._records(plan.sequences)
-            await self._follower.reach(await until_stored("decisions", lambda: self._follower.log.append(records)))
+            await self._follower.reach(await persistently("store decisions", lambda: self._follower.log.append(records)))
         if seen:
-            await self._follower.catch_up()
+            await persistently("read the log", self._follower.catch_up)
             self._settled = seen
         return bool(plan.sequences or seen)
 
@@ -110,9 +124,8 @@ class Scheduler:
         return [Record(partition, each.SerializeToString(), each.job_set_name) for partition, each in sequences]
 
     def _check_leading(self) -> None:
-        newest = max(partition.epoch for partition in self._state.partitions)
-        if self._epoch.counter and newest > (self._epoch.counter, self._epoch.leader):
-            raise DeposedError(f"another scheduler has taken over this log, with epoch {newest[0]}")
+        if self._epoch.counter and self._state.epoch > self.epoch:
+            raise DeposedError(f"another scheduler has taken over this log, with epoch {self._state.epoch[0]}")
 
     def _on_batch(self, batch: list[Folded]) -> None:
         if any(folded.control for folded in batch):

@@ -21,8 +21,12 @@ def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
 
 
 def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> None:
+    known = control.executors.get(body.executor_id)
+    if known and known.instance != body.instance and known.status == pb.EXECUTOR_READY:
+        return
     nodes = {node.name: Node(node.name, _in_order(node.capacity_milli), _in_order(node.labels)) for node in body.nodes}
-    control.executors[body.executor_id] = Executor(body.executor_id, body.pool, tuple(nodes.values()))
+    executor = Executor(body.executor_id, body.pool, tuple(nodes.values()), instance=body.instance)
+    control.executors[executor.id] = executor
 
 
 def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -> None:
@@ -31,7 +35,9 @@ def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -
 
 
 def _executor_deleted(control: Control, body: pb.ExecutorDeleted) -> None:
-    control.executors.pop(body.executor_id, None)
+    if executor := control.executors.get(body.executor_id):
+        control.executors[executor.id] = msgspec.structs.replace(executor, nodes=(), removed=True)
+    control.cordons.pop(body.executor_id, None)
 
 
 def _settings_upserted(control: Control, body: pb.ExecutorSettingsUpserted) -> None:

@@ -20,8 +20,9 @@ from armada_py.state.model import MAX_INT, Job, JobSet, Partition, Shape, State,
 from armada_py.state.states import LIVE_JOB_STATES, JobState
 
 _MAX_CACHED_SHAPES = 4096
-_MAX_NAMES_LENGTH = 1 << 16
-"""Of a queue, job set and job id together. Even a rejection must repeat all three, and must fit in a message."""
+_MAX_NAMES_BYTES = 2048
+_MAX_ID_LENGTH = 128
+"""Far more than valid ones have. Past these, not even a rejection would fit in the views' indexes."""
 
 
 class Folded(msgspec.Struct, gc=False):
@@ -65,6 +66,15 @@ def fold(state: State, message: Message) -> Folded:
     return _Step(state, partition, message, sequence).run()
 
 
+def as_if_submitted(state: State) -> list[Folded]:
+    """The state's live jobs as changes, for a reader of a trimmed log who never saw their submits."""
+    return [
+        Folded(Message(each.index, each.ordinal - 1, b"", each.cursor), changes=dict.fromkeys(each.jobs.values()))
+        for each in state.partitions
+        if each.ordinal
+    ]
+
+
 def time_of(event: Any) -> int:
     """When the event was created, in nanoseconds, or 0 if it does not say or says something absurd."""
     created = event.created
@@ -75,7 +85,7 @@ def time_of(event: Any) -> int:
 class _Step:
     """The folding of one sequence."""
 
-    __slots__ = ("_folded", "_job_set", "_max_id_length", "_partition", "_repeated", "_sequence", "_state", "_user")
+    __slots__ = ("_folded", "_job_set", "_partition", "_repeated", "_sequence", "_state", "_user")
 
     def __init__(self, state: State, partition: Partition, message: Message, sequence: EventSequence) -> None:
         self._state = state
@@ -86,12 +96,13 @@ class _Step:
         key = (sequence.queue, sequence.job_set_name)
         self._job_set = partition.job_sets.get(key) or JobSet(partition.index, *key)
         self._folded = Folded(message, *key)
-        self._max_id_length = _MAX_NAMES_LENGTH - len(key[0]) - len(key[1])
 
     def run(self) -> Folded:
         folded, job_set, user = self._folded, self._job_set, self._user
         jobs, changes = job_set.jobs, folded.changes
         was_empty = not jobs
+        if was_empty and len((job_set.queue + job_set.name).encode()) > _MAX_NAMES_BYTES:
+            return Folded(folded.message, void=True, problem="its queue and job set are too long to answer")
         last_ns = 0
         for index, event in enumerate(self._sequence.events):
             kind: Any = event.WhichOneof("event")
@@ -124,8 +135,8 @@ class _Step:
         job_id = body.job_id or job_id_from(body.job_uuid)
         if job_id in partition.jobs or job_id in partition.tombstones or body.isDuplicate:
             return False
-        if not 0 < len(job_id) <= self._max_id_length:
-            self._folded.problem = "it submits a job with no id, or with an id, queue or job set too long to answer"
+        if not 0 < len(job_id) <= _MAX_ID_LENGTH:
+            self._folded.problem = "it submits a job with no id, or an id too long to answer"
             return False
         if self._is_too_old(at_ns):
             return False

@@ -33,6 +33,7 @@ _STOP_CAUSES = {
     pb.JobRunStopRequested.PREEMPTED: Cause.PREEMPTED,
     pb.JobRunStopRequested.LIFETIME: Cause.LIFETIME,
     pb.JobRunStopRequested.SUPERSEDED: Cause.SUPERSEDED,
+    pb.JobRunStopRequested.DRAINED: Cause.LOST,
 }
 # Armada's filter has no name for "leased", which counts as pending.
 FILTER_STATES = {

@@ -194,6 +194,9 @@ class Executor(msgspec.Struct, frozen=True):
     pool: str
     nodes: tuple[Node, ...]
     status: int = pb.EXECUTOR_READY
+    instance: str = ""
+    removed: bool = False
+    """It is remembered so that the runs it had can be given up once their leases are over."""
 
 
 class Control(msgspec.Struct):
@@ -216,6 +219,11 @@ class State:
     @property
     def positions(self) -> dict[int, Position]:
         return {partition.index: partition.position for partition in self.partitions}
+
+    @property
+    def epoch(self) -> tuple[int, str]:
+        """Of the newest leader."""
+        return max(partition.epoch for partition in self.partitions)
 
     def find(self, job_id: str) -> Job | Tombstone | None:
         for partition in self.partitions:

@@ -3,135 +3,142 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
 
 from armada_py import logs
-from armada_py.events.message import Cursor, Position
+from armada_py.errors import AuthenticationError, StorageError, UnavailableError
 from armada_py.log.follower import Follower
-from armada_py.log.protocol import Log, start_of
-from armada_py.log.retrying import until_stored
+from armada_py.log.protocol import Log
+from armada_py.log.signals import Signals, ViewsWanted, ViewsWritten
 from armada_py.state.fold import Folded
-from armada_py.views.projection import Write
-from armada_py.views.sqlite import Positions, SqliteViews
+from armada_py.state.snapshot_folder import SnapshotFolder
+from armada_py.supervision import supervising
+from armada_py.views.backlog import Backlog, needed_from
+from armada_py.views.crew import Crew
+from armada_py.views.store import ForeignViewsError, OvertakenError, Views
 
 _LINGER_S = 0.25
 """How long changes are gathered while nobody waits for them. A short job then costs one row, not one for each step."""
-_MAX_BACKLOG = 20_000
-"""At this many unwritten changes the fold waits for the views."""
 _REST_PER_WRITE = 4
 """Even for a waiting query, the loop rests this many times as long as its last write took, so queries cannot hog it."""
+_RETRY_S = 0.5
+
+
+async def catch_up(views: Views, log: Log, snapshots: SnapshotFolder | None = None) -> tuple[Follower, Backlog]:
+    """Folds the log to its end, from a point early enough for every projection, and writes what they lack."""
+    try:
+        positions = await views.positions()
+        ends = await log.ends()
+        if any(position.cursor > ends[index] for (_, index), position in positions.items()):
+            raise ForeignViewsError(f"{views.database.adapter.name} is ahead of the log. Run `armada views rebuild`")
+    except ForeignViewsError:
+        if views.database.adapter.is_shared:
+            raise  # A mistyped --log must not wipe the views of a cluster.
+        logs.warning("rebuilding the views, which were made from another log")
+        await views.clear()
+        positions = {}
+    follower = await Follower.restore(log, snapshots, needed_from(views, positions, log.partitions))
+    backlog = Backlog(views, follower.state, positions)
+    await backlog.catch_up(follower)
+    return follower, backlog
+
+
+async def rebuild(views: Views, log: Log) -> None:
+    """Replaces every row at once. Readers see the old ones until then, and running ingesters carry on after."""
+    async with views.database.one_transaction():
+        await views.clear()
+        follower = await Follower.restore(log)
+        await Backlog(views, follower.state, {}).catch_up(follower)
 
 
 class Ingester:
-    def __init__(self, views: SqliteViews, positions: Positions) -> None:
+    def __init__(self, views: Views, follower: Follower, backlog: Backlog, signals: Signals) -> None:
+        """`follower` and `backlog` are as `catch_up` left them. Make `take` the follower's listener."""
         self._views = views
-        self._positions = positions
-        self._backlog: list[Folded] = []
-        self._backlog_size = 0
-        self._behind = asyncio.Event()
-        self._wanted = asyncio.Event()
-        self._taken = asyncio.Event()
-        self._written = asyncio.Event()
-        self._writing = asyncio.Lock()
-
-    @classmethod
-    async def open(cls, views: SqliteViews, log: Log) -> "Ingester":
-        stored, ends = await views.positions(), await log.ends()
-        if any(position.cursor > ends[index] for each in stored.values() for index, position in each.items()):
-            logs.warning("rebuilding the views, which are ahead of the log")
-            async with views.replacing():
-                stored = {name: {} for name in stored}
-        return cls(views, {name: start_of(log) | positions for name, positions in stored.items()})
-
-    @property
-    def needed_from(self) -> dict[int, int]:
-        """For each partition, the first ordinal that some projection lacks. The fold must start no later."""
-        everyone = list(self._positions.values())
-        return {partition: min(each[partition].ordinal for each in everyone) for partition in everyone[0]}
+        self._follower = follower
+        self._backlog = backlog
+        self._signals = signals
+        work = [views.database.adapter.name, *(projection.name for projection in views.projections)]
+        self.crew = Crew(signals, follower.log.partitions, work)
+        self.problem = ""
+        """Why the views cannot be written just now."""
+        self._is_stale = False
+        self._hurry_until_s = 0.0
+        self._news = asyncio.Event()
+        self._hurry = asyncio.Event()
+        self._passed = asyncio.Event()
 
     def take(self, batch: list[Folded]) -> Awaitable[None] | None:
-        """The follower's listener."""
-        self._behind.set()
-        if not self._add_and_is_full(batch):
-            return None
-        self._wanted.set()
-        self._taken.clear()
-        return self._until_taken()
+        """With a full backlog the fold waits for slow views. It does not wait for views that are down."""
+        self._backlog.add(batch)
+        self._news.set()
+        if self._backlog.is_full or time.monotonic() < self._hurry_until_s:
+            self._hurry.set()
+        return self._make_room() if self._backlog.is_full else None
 
     async def run(self) -> None:
-        while True:
-            await self._behind.wait()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LINGER_S):
-                    await self._wanted.wait()
-            began, was_full = time.monotonic(), self._backlog_size >= _MAX_BACKLOG
-            async with self._writing:
-                await self._write_backlog()
-            if not was_full and self._backlog_size < _MAX_BACKLOG:
-                await asyncio.sleep(min(_LINGER_S, _REST_PER_WRITE * (time.monotonic() - began)))
+        async with supervising() as start:
+            start(self.crew.run(lambda: not self.problem))
+            with self._signals.hearing(ViewsWanted, self._on_wanted):
+                while True:
+                    await self._news.wait()
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_LINGER_S):
+                            await self._hurry.wait()
+                    await asyncio.sleep(await self._pass())
 
-    async def reach(self, cursors: Mapping[int, Cursor]) -> None:
-        """Waits until every view holds these messages."""
-        while any(
-            each[index].cursor < cursor for each in self._positions.values() for index, cursor in cursors.items()
-        ):
-            self._wanted.set()
-            await self._written.wait()
+    async def flush(self) -> None:
+        """Waits until our share of what has been folded so far is written, or cannot be."""
+        for _ in range(2):  # A pass that is under way may have begun too early.
+            self._on_wanted(ViewsWanted())
+            await self._passed.wait()
 
-    async def catch_up(self, follower: Follower) -> None:
-        """Folds and writes what the log holds now, in place of running the follower and this loop."""
+    async def _pass(self) -> float:
+        """Returns for how long to rest."""
+        self._news.clear()
+        self._hurry.clear()
+        began_s, wrote, was_full = time.monotonic(), False, self._backlog.is_full
+        try:
+            wrote = await self._write()
+            self.problem = ""
+        except OvertakenError:
+            self._is_stale = True
+            self._hurry.set()
+        except (StorageError, UnavailableError, AuthenticationError) as error:
+            if not self.problem:
+                logs.warning("cannot write the views; trying until it works", cause=str(error))
+            self.problem, self._is_stale = str(error), True
+        if self._backlog or self._is_stale:
+            self._news.set()
+        if self._backlog.is_full:
+            self._hurry.set()
+        self._passed.set()
+        self._passed = asyncio.Event()
+        if wrote:
+            self._signals.send(ViewsWritten())
+        if self.problem:
+            return _RETRY_S
+        return 0 if was_full and wrote else min(_LINGER_S, _REST_PER_WRITE * (time.monotonic() - began_s))
 
-        def write_when_full(batch: list[Folded]) -> Awaitable[None] | None:
-            return self._write_backlog(patient=False) if self._add_and_is_full(batch) else None
+    async def _write(self) -> bool:
+        if self._is_stale or not self.crew.is_alone or not self._backlog:
+            await self._backlog.refresh()
+            self._is_stale = False
+        if self._backlog.has_gap:
+            logs.info("the views lack earlier events; folding those again")
+            await catch_up(self._views, self._follower.log, self._follower.snapshots)
+            await self._backlog.refresh()
+            return True
+        return await self._backlog.write(self.crew.share)
 
-        with follower.listening(write_when_full):
-            await follower.read_to_end()
-        await self._write_backlog(patient=False)
+    async def _make_room(self) -> None:
+        while self._backlog.is_full:
+            if self.problem:
+                self._backlog.drop_all()
+            else:
+                await self._passed.wait()
 
-    async def rebuild(self, log: Log) -> None:
-        """Makes every row again, with a fold of its own from the start of the log, while this loop stands by."""
-        async with self._writing:
-            fresh = Ingester(self._views, {name: start_of(log) for name in self._positions})
-            async with self._views.replacing():
-                await fresh.catch_up(Follower(log))
-            self._positions = fresh._positions
-            self._announce_written()
-
-    def _add_and_is_full(self, batch: list[Folded]) -> bool:
-        self._backlog += batch
-        self._backlog_size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
-        return self._backlog_size >= _MAX_BACKLOG
-
-    async def _until_taken(self) -> None:
-        await self._taken.wait()
-
-    async def _write_backlog(self, *, patient: bool = True) -> None:
-        # No await may come before the rows are made: the jobs in the backlog change with the next fold.
-        writes, positions = self._project(self._backlog)
-        self._backlog, self._backlog_size = [], 0
-        self._behind.clear()
-        self._wanted.clear()
-        self._taken.set()
-        if positions and patient:
-            await until_stored("the views", lambda: self._views.commit(writes, positions))
-        elif positions:
-            await self._views.commit(writes, positions)
-        for name, moved in positions.items():
-            self._positions[name].update(moved)
-        self._announce_written()
-
-    def _announce_written(self) -> None:
-        self._written.set()
-        self._written = asyncio.Event()
-
-    def _project(self, backlog: list[Folded]) -> tuple[list[Write], Positions]:
-        writes: list[Write] = []
-        positions: Positions = {}
-        for projection in self._views.projections:
-            start: dict[int, Position] = self._positions[projection.name]
-            unseen = [each for each in backlog if each.message.ordinal >= start[each.message.partition].ordinal]
-            if unseen:
-                writes += projection.project(unseen)
-                last = {folded.message.partition: folded.message for folded in unseen}
-                positions[projection.name] = {partition: message.after for partition, message in last.items()}
-        return writes, positions
+    def _on_wanted(self, _: ViewsWanted) -> None:
+        self._hurry_until_s = time.monotonic() + _LINGER_S  # We may not have read what is wanted yet.
+        self._news.set()
+        self._hurry.set()

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from armada_py.state.states import JobState
+from armada_py.views.database import Database
 from armada_py.views.info import JobSetInfo
-from armada_py.views.sqlite import SqliteViews
 from armada_py.views.tables import JobRow, RunRow
 
 ShapedJob = tuple[JobRow, bytes]
@@ -30,8 +30,8 @@ class JobFilter(msgspec.Struct, frozen=True):
 
 
 class Queries:
-    def __init__(self, views: SqliteViews) -> None:
-        self._query = views.query
+    def __init__(self, database: Database) -> None:
+        self._query = database.query
 
     async def list_jobs(self, where: JobFilter, limit: int | None = None) -> AsyncIterator[list[ShapedJob]]:
         """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
@@ -82,7 +82,7 @@ class Queries:
         parameters = [value for value in matches.values() if value is not None]
         [row] = await self._query(f"SELECT {sums} FROM job_sets WHERE {conditions}", parameters)
         return {
-            state: count
+            state: int(count)
             for state, count in zip(JobState, row, strict=True)
             if not where.states or state in where.states
         }
@@ -90,7 +90,7 @@ class Queries:
     async def load_by_queue(self) -> dict[str, tuple[int, int]]:
         """How many jobs each queue has waiting, and how many hold room."""
         sql = "SELECT queue, sum(queued), sum(leased + pending + running) FROM job_sets GROUP BY queue"
-        return {queue: (queued, active) for queue, queued, active in await self._query(sql)}
+        return {queue: (int(queued), int(active)) for queue, queued, active in await self._query(sql)}
 
     async def sequences(self, queue: str, job_set: str, partition: int, start: int) -> list[tuple[int, bytes]]:
         """The next few of a job set's sequences from ordinal `start` on, each with its ordinal."""

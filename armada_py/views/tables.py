@@ -57,9 +57,9 @@ class RunRow(NamedTuple):
 
 # Each key includes the partition, so that no row depends on how the partitions were interleaved.
 JOBS = Table("jobs", JobRow._fields, key=("job_id", "log_partition"))
-SHAPES = Table("shapes", ("digest", "external_job_uri", "data"), key=("digest",))
+SHAPES = Table("shapes", ("digest", "external_job_uri", "data"), key=("digest",), merge="keep")
 RUNS = Table("runs", RunRow._fields, key=("job_id", "log_partition", "attempt"))
-JOB_SETS = Table("job_sets", ("queue", "job_set", *JobState), key=("queue", "job_set"), adds=True)
+JOB_SETS = Table("job_sets", ("queue", "job_set", *JobState), key=("queue", "job_set"), merge="add")
 EVENTS = Table(
     "events",
     ("queue", "job_set", "log_partition", "ordinal", "sequence"),

@@ -1,0 +1,28 @@
+"""From what `--log` says to an open log."""
+
+from pathlib import Path
+
+from armada_py.errors import InvalidInputError
+from armada_py.log.protocol import Log
+from armada_py.log.pulsar_settings import PulsarSettings
+from armada_py.log.sqlite import SqliteLog
+from armada_py.log.sqlite_file import path_in
+from armada_py.text import quoted
+
+
+def file_of(url: str) -> Path | None:
+    """The SQLite file that `url` names, or None if it names a Pulsar topic."""
+    if url.lower().startswith(("pulsar://", "pulsar+ssl://")):
+        return None
+    if path := path_in(url):
+        return path
+    scheme = quoted(url.partition(":")[0])  # The rest may hold a secret.
+    raise InvalidInputError(f"log: {scheme} is no kind of log. Write pulsar://HOST:PORT/TOPIC or sqlite:PATH")
+
+
+async def open_log(url: str, pulsar: PulsarSettings, partitions: int | None = None) -> Log:
+    if path := file_of(url):
+        return SqliteLog(path, partitions)
+    from armada_py.log.pulsar.log import PulsarLog
+
+    return await PulsarLog.open(url, pulsar, partitions)

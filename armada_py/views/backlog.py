@@ -1,0 +1,122 @@
+"""What the fold has done that the views do not hold yet, and the step that writes it."""
+
+from collections.abc import Awaitable, Collection
+
+from armada_py.errors import StorageError
+from armada_py.events.message import Position
+from armada_py.log.follower import Follower
+from armada_py.state.fold import Folded, as_if_submitted
+from armada_py.state.model import State
+from armada_py.views.projection import Write
+from armada_py.views.store import Moves, OvertakenError, Positions, Views
+
+MAX_SIZE = 20_000
+"""In changes and KiB of messages."""
+
+_START = Position()
+
+
+class Backlog:
+    """It keeps a message until every projection holds it, whoever wrote it, so it can take over from any writer."""
+
+    def __init__(self, views: Views, state: State, positions: Positions) -> None:
+        self._views = views
+        self._state = state
+        self.positions = positions
+        self._folded: list[Folded] = []
+        self._size = 0
+        self._covers_from = [partition.ordinal for partition in state.partitions]
+
+    def __bool__(self) -> bool:
+        return bool(self._folded)
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= MAX_SIZE
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether some projection lacks a message that came before those kept here."""
+        needed = needed_from(self._views, self.positions, len(self._covers_from))
+        return any(needed[index] < ordinal for index, ordinal in enumerate(self._covers_from))
+
+    def add(self, batch: list[Folded]) -> None:
+        self._folded += batch
+        self._size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
+
+    def drop_all(self) -> None:
+        self._folded, self._size = [], 0
+        self._covers_from = [partition.ordinal for partition in self._state.partitions]
+
+    def begin_at_base(self) -> None:
+        """For views that are new, on a log that is trimmed."""
+        for (name, index), position in self.positions.items():
+            if position.ordinal < self._covers_from[index] and any(name == each.name for each in self._views.projections):
+                raise StorageError(f"the log has been trimmed past the {name} view. Run `armada views rebuild`")
+        self.add(as_if_submitted(self._state))
+        self._covers_from = [0] * len(self._covers_from)
+
+    async def refresh(self) -> None:
+        """Learns what other writers have written."""
+        self.positions = await self._views.positions()
+        self._drop_written()
+
+    async def write(self, partitions: Collection[int]) -> bool:
+        """Writes what these partitions lack, and says whether there was any. This may raise `OvertakenError`."""
+        # No await may come before the rows are made: the jobs that we hold change with the next fold.
+        writes: list[Write] = []
+        moves: Moves = {}
+        for projection in self._views.projections:
+            starts = {index: self.positions.get((projection.name, index), _START).ordinal for index in partitions}
+            unseen = [
+                folded
+                for folded in self._folded
+                if (message := folded.message).partition in starts and message.ordinal >= starts[message.partition]
+            ]
+            if unseen:
+                writes += projection.project(unseen)
+            for index, last in {folded.message.partition: folded.message for folded in unseen}.items():
+                moves[projection.name, index] = (starts[index], last.after)
+        if moves:
+            await self._views.commit(writes, moves)
+            self.positions.update((unit, position) for unit, (_, position) in moves.items())
+        self._drop_written()
+        return bool(moves)
+
+    async def catch_up(self, follower: Follower) -> None:
+        """Folds and writes all that the log holds now. The follower is of our state, and is not running."""
+        if self.has_gap:
+            self.begin_at_base()
+
+        async def write_all() -> None:
+            while self._folded and not self.has_gap:
+                try:
+                    await self.write(range(len(self._covers_from)))
+                except OvertakenError:
+                    await self.refresh()
+            self.drop_all()
+
+        def take(batch: list[Folded]) -> Awaitable[None] | None:
+            self.add(batch)
+            return write_all() if self.is_full else None
+
+        with follower.listening(take):
+            await follower.read_to_end()
+        await write_all()
+
+    def _drop_written(self) -> None:
+        needed = needed_from(self._views, self.positions, len(self._covers_from))
+        kept = [folded for folded in self._folded if folded.message.ordinal >= needed[folded.message.partition]]
+        self._folded, self._size = [], 0
+        self.add(kept)
+        for partition in self._state.partitions:
+            reached = min(needed[partition.index], partition.ordinal)
+            self._covers_from[partition.index] = max(self._covers_from[partition.index], reached)
+
+
+def needed_from(views: Views, positions: Positions, partitions: int) -> dict[int, int]:
+    """For each partition, the first ordinal that some projection lacks."""
+    return {
+        index: min(positions.get((projection.name, index), _START).ordinal for projection in views.projections)
+        for index in range(partitions)
+    }

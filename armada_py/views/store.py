@@ -1,0 +1,98 @@
+"""The projections' rows, and how far into the log each has got."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from armada_py import logs
+from armada_py.errors import InvalidInputError
+from armada_py.events.message import Position
+from armada_py.log.sqlite_file import DamagedFileError, delete_file
+from armada_py.views.database import Adapter, Connection, Database
+from armada_py.views.projection import Projection, Write
+from armada_py.views.sqlite import Sqlite
+
+Positions = dict[tuple[str, int], Position]
+"""By projection and partition. One that is missing is at the start."""
+Moves = dict[tuple[str, int], tuple[int, Position]]
+"""For each, the ordinal that it is at and the position that it goes to."""
+
+_MIGRATIONS = (
+    (
+        """CREATE TABLE positions (
+            projection TEXT NOT NULL, log_partition INTEGER NOT NULL, log_id TEXT NOT NULL,
+            ordinal BIGINT NOT NULL, log_cursor BLOB NOT NULL,
+            PRIMARY KEY (projection, log_partition))""",
+    ),
+)
+_BEGIN = (
+    "INSERT INTO positions (ordinal, log_cursor, projection, log_partition, log_id) VALUES (?, ?, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING"
+)
+_MOVE = (
+    "UPDATE positions SET ordinal = ?, log_cursor = ?"
+    " WHERE projection = ? AND log_partition = ? AND log_id = ? AND ordinal = ?"
+)
+
+
+class OvertakenError(Exception):
+    """A position was not where the writer thought: another has written these events, or rebuilt the views."""
+
+
+class ForeignViewsError(InvalidInputError):
+    """The rows were made from another log."""
+
+
+class Views:
+    def __init__(self, database: Database, log_id: str, projections: Sequence[Projection]) -> None:
+        self.database = database
+        self.projections = projections
+        self._log_id = log_id
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, adapter: Adapter, log_id: str, projections: Sequence[Projection]) -> AsyncIterator["Views"]:
+        """Migrates them. A damaged file is begun again."""
+        schemas = {"positions": _MIGRATIONS} | {f"the {each.name} view": each.migrations for each in projections}
+        async with contextlib.aclosing(Database(adapter)) as database:
+            try:
+                await database.migrate(dict(schemas))
+            except DamagedFileError as error:
+                assert isinstance(adapter, Sqlite)
+                logs.warning("rebuilding the views from the log", cause=str(error))
+                delete_file(adapter.path)
+                await database.migrate(dict(schemas))
+            yield cls(database, log_id, projections)
+
+    async def positions(self) -> Positions:
+        """Of every projection that has rows here, ours or not."""
+        rows = await self.database.query("SELECT projection, log_partition, log_id, ordinal, log_cursor FROM positions")
+        ours = {projection.name for projection in self.projections}
+        if any(log_id != self._log_id for name, _, log_id, _, _ in rows if name in ours):
+            raise ForeignViewsError(
+                f"{self.database.adapter.name} holds the views of another log. Check --log and --db,"
+                " or replace those views with `armada views rebuild`"
+            )
+        return {(row[0], row[1]): Position(row[3], row[4]) for row in rows if row[2] == self._log_id}
+
+    async def commit(self, writes: Sequence[Write], moves: Moves) -> None:
+        """Stores rows and positions, or neither. Since each position must be where it was, no event counts twice."""
+
+        def write(connection: Connection) -> None:
+            for unit, (ordinal, position) in sorted(moves.items()):
+                values = (position.ordinal, position.cursor, *unit, self._log_id)
+                if not (connection.change(_MOVE, (*values, ordinal)) if ordinal else connection.change(_BEGIN, values)):
+                    raise OvertakenError
+            for table, rows in writes:
+                if rows:
+                    connection.upsert(table, rows)
+
+        await self.database.write(write)
+
+    async def clear(self) -> None:
+        def clear_all(connection: Connection) -> None:
+            for projection in self.projections:
+                for table in projection.tables:
+                    connection.change(f"DELETE FROM {table.name}")
+                connection.change("DELETE FROM positions WHERE projection = ?", (projection.name,))
+
+        await self.database.write(clear_all, alone=True)
