@@ -1,0 +1,45 @@
+"""A pytest plugin: fresh topics and databases on the services that `python -m tests.rigs` started."""
+
+import os
+import uuid
+from urllib.parse import urlsplit
+
+import pytest
+
+_VARIABLES = {"pulsar": "PULSAR_URL", "postgres": "POSTGRES_URL"}
+
+
+def needs(name):
+    """The service's URL. Without one the test skips, except in CI, where a skip would hide that nothing was tested."""
+    if url := os.environ.get(_VARIABLES[name]):
+        return url
+    reason = f"needs {name}: run under `python -m tests.rigs {name} -- pytest`"
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture
+def pulsar_topic():
+    """The URL of a topic that does not exist yet."""
+    return f"{needs('pulsar')}/events-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def pulsar_admin():
+    needs("pulsar")
+    return os.environ["PULSAR_ADMIN_URL"]
+
+
+@pytest.fixture
+def postgres_url():
+    """The URL of an empty database."""
+    server = needs("postgres")
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    yield urlsplit(server)._replace(path=f"/{name}").geturl()
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
