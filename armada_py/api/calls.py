@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, Protocol, Self, TypeVar
 import msgspec
 
 from armada_py.events.message import Message
+from armada_py.log.protocol import Base
 from armada_py.state.states import JobState
 from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
@@ -67,6 +68,30 @@ class OutputPage(msgspec.Struct, frozen=True):
 class LogPage(msgspec.Struct, frozen=True):
     partitions: int
     messages: list[Message]
+    base: Base | None = None
+
+
+class PartitionStatus(msgspec.Struct, frozen=True):
+    partition: int
+    folded: int
+    """How many messages."""
+    behind_s: float
+    """For how long the fold has been short of an end that the log was seen to have."""
+    view_lag: dict[str, int]
+    """For each view, how many of the folded messages it lacks."""
+
+
+class Status(msgspec.Struct, frozen=True, kw_only=True):
+    """Of one process. What its roles have no part in is None."""
+
+    ready: bool
+    problems: list[str]
+    roles: list[str]
+    leading: bool | None
+    epoch: int | None
+    writes: list[int] | None
+    """The partitions that are this ingester's share."""
+    partitions: list[PartitionStatus]
 
 
 class Submit(Call[dict[str, str]], frozen=True):
@@ -140,6 +165,29 @@ class ListNodes(Call[list[NodeInfo]], frozen=True):
     pass
 
 
+class CordonExecutor(Call[None], frozen=True):
+    name: str
+    cordoned: bool
+    reason: str = ""
+
+
+class DrainExecutor(Stream[int], frozen=True):
+    """Cordons it, and tells how many runs it has until that is 0."""
+
+    name: str
+    requeue: bool = False
+    reason: str = ""
+
+
+class RemoveExecutor(Call[None], frozen=True):
+    name: str
+    force: bool = False
+
+
+class GetStatus(Call[Status], frozen=True):
+    pass
+
+
 class GetJob(Call[JobInfo], frozen=True):
     job_id: str
 
@@ -153,7 +201,7 @@ class RebuildViews(Call[int], frozen=True):
 
 
 class ReadLog(Stream[LogPage], frozen=True):
-    """The whole log. The first page is empty."""
+    """The whole log. The first page has no messages, and the base of a trimmed log."""
 
     def after(self, _answer: LogPage) -> None:
         return None

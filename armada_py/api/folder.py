@@ -1,5 +1,6 @@
 """The data folder: what lies where in it, who holds it, and how a client finds its server."""
 
+import asyncio
 import contextlib
 import fcntl
 import getpass
@@ -7,7 +8,7 @@ import os
 import secrets
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import msgspec
@@ -26,6 +27,14 @@ class Address(msgspec.Struct, frozen=True):
     version: int = 1
 
 
+class Elsewhere(msgspec.Struct, frozen=True):
+    """The `--log` and `--db` of the folder's last server, so that other commands on the folder find them."""
+
+    log: str | None = None
+    db: str | None = None
+    version: int = 1
+
+
 class FolderInUseError(InvalidInputError):
     """Another process holds the folder."""
 
@@ -38,8 +47,11 @@ class DataFolder:
         self.views = self.path / "views.db"
         self.snapshots = self.path / "snapshots"
         self.executor = self.path / "executor"
+        self.executors = self.path / "executors"
+        self.outputs = self.path / "output.db"
         self.token_file = self.path / "token"
         self._address_file = self.path / "server.json"
+        self._backends_file = self.path / "backends.json"
         self._server_lock = self.path / "server.lock"
 
     def __str__(self) -> str:
@@ -82,14 +94,31 @@ class DataFolder:
             finally:
                 self.withdraw()
 
+    @contextlib.asynccontextmanager
+    async def using_views(self) -> AsyncIterator[None]:
+        """Keeps the views' file from being deleted under us."""
+        with self._open_lock(self.path / "views.lock") as lock:
+            while not _try_lock(lock, fcntl.LOCK_SH):  # noqa: ASYNC110 - another process's lock
+                await asyncio.sleep(_RETRY_S)
+            yield
+
     @contextlib.contextmanager
-    def views_held(self) -> Iterator[bool]:
-        """Says whether we have the views to ourselves. A server holds them, and so does a reader that updates them."""
+    def views_to_ourselves(self) -> Iterator[bool]:
         with self._open_lock(self.path / "views.lock") as lock:
             yield _try_lock(lock, fcntl.LOCK_EX)
 
     def announce(self, url: str) -> None:
-        self._write(self._address_file, msgspec.json.encode(Address(url, os.getpid())))
+        self.write(self._address_file, msgspec.json.encode(Address(url, os.getpid())))
+
+    def backends(self) -> Elsewhere:
+        try:
+            return msgspec.json.decode(self._backends_file.read_bytes(), type=Elsewhere)
+        except (OSError, msgspec.DecodeError):
+            return Elsewhere()
+
+    def remember(self, backends: Elsewhere) -> None:
+        if backends != self.backends():
+            self.write(self._backends_file, msgspec.json.encode(backends))
 
     def withdraw(self) -> None:
         with contextlib.suppress(OSError):
@@ -114,14 +143,15 @@ class DataFolder:
         with self._naming_errors():
             return self.token_file.read_text("utf-8-sig", "replace").strip() if self.token_file.exists() else ""
 
-    def ensure_token(self) -> str:
-        if not self.token():
-            self._write(self.token_file, secrets.token_urlsafe(32).encode() + b"\n")
+    def ensure_token(self, given: str | None = None) -> str:
+        if not self.token() or given not in (None, self.token()):
+            self.write(self.token_file, (given or secrets.token_urlsafe(32)).encode() + b"\n")
         with self._naming_errors():
             self.token_file.chmod(0o600)
         return self.token()
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def write(self, path: Path, content: bytes) -> None:
+        """A private file, whole or not at all."""
         partial = path.with_suffix(".partial")
         with self._naming_errors():
             with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from armada_py import logs
-from armada_py.cli import inspecting, queues, records, run, steering, submit, up
+from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit
 from armada_py.cli.options import Data, Url
 
 
@@ -64,7 +64,7 @@ def _build() -> typer.Typer:
     root = _group("Run batch jobs through a log. To begin: armada run -- echo hello", callback=_before_any_command)
     root.command("run", cls=run.RunCommand)(run.run)
     commands = (
-        up.up,
+        daemons.up,
         submit.submit,
         inspecting.jobs,
         inspecting.wait,
@@ -74,7 +74,12 @@ def _build() -> typer.Typer:
         steering.reprioritize,
         steering.preempt,
         inspecting.nodes,
+        executors.status,
         records.replay,
+        daemons.server,
+        daemons.scheduler,
+        daemons.ingester,
+        daemons.executor,
         completion,
     )
     for command in commands:
@@ -83,14 +88,21 @@ def _build() -> typer.Typer:
         "get": ("Show queues, or a job.", {"queues": queues.show_all, "queue": queues.show, "job": inspecting.job}),
         "create": ("Create queues.", {"queue": queues.create}),
         "update": ("Change a queue.", {"queue": queues.update}),
-        "delete": ("Delete a queue.", {"queue": queues.delete}),
-        "cordon": ("Keep queues from starting jobs.", {"queue": queues.cordon, "queues": queues.cordon}),
-        "uncordon": ("Let queues start jobs again.", {"queue": queues.uncordon, "queues": queues.uncordon}),
-        "log": (
-            "Read, export or import the log.",
-            {"cat": records.cat, "export": records.export, "import": records.load},
+        "delete": ("Delete a queue, or remove an executor.", {"queue": queues.delete, "executor": executors.delete}),
+        "cordon": (
+            "Keep queues or an executor from starting jobs.",
+            {"queue": queues.cordon, "queues": queues.cordon, "executor": executors.cordon},
         ),
-        "views": ("Look after the query views.", {"rebuild": records.rebuild}),
+        "uncordon": (
+            "Let them start jobs again.",
+            {"queue": queues.uncordon, "queues": queues.uncordon, "executor": executors.uncordon},
+        ),
+        "drain": ("Empty an executor.", {"executor": executors.drain}),
+        "log": (
+            "Read, export, import or trim the log.",
+            {"cat": records.cat, "export": records.export, "import": records.load, "trim": records.trim},
+        ),
+        "views": ("Look after the query views.", {"rebuild": records.rebuild, "prune": records.prune}),
     }
     for name, (help_text, members) in groups.items():
         group = _group(help_text)

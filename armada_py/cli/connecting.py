@@ -18,15 +18,16 @@ async def connected(target: Target, *, only_reads: bool = False) -> AsyncIterato
     if not target.address:
         await until_not_starting(target)
     if only_reads and not target.address and not target.folder.address():
-        from armada_py.server.core import read_folder
+        from armada_py.cli.settings import settings_from
+        from armada_py.server.backends import Backends
+        from armada_py.server.core import read_stored
         from armada_py.server.service import DirectApi
 
-        async with read_folder(target.folder) as core:
-            if core:
-                yield DirectApi(core)
-                return
-    async with contextlib.aclosing(RemoteApi(target)) as api:
-        yield api
+        async with read_stored(Backends.of_existing(target.folder, settings_from(None, {}))) as core:
+            yield DirectApi(core)
+    else:
+        async with contextlib.aclosing(RemoteApi(target)) as api:
+            yield api
 
 
 async def until_not_starting(target: Target) -> None:

@@ -200,5 +200,5 @@ def nodes(output: Output = Format.TEXT, data: Data = None, url: Url = None) -> N
     for node in found:
         taken, capacity = amounts(node.allocated), amounts(node.capacity)
         use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in capacity)
-        rows.append((node.name, node.executor, node.status, node.runs, use))
-    return print_table(("node", "executor", "status", "runs", "taken"), rows)
+        rows.append((node.name, node.executor, node.status, node.runs, use, node.cordon_reason))
+    return print_table(("node", "executor", "status", "runs", "taken", "cordon"), rows)

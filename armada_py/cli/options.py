@@ -45,6 +45,24 @@ States = Annotated[
     ),
 ]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A YAML or JSON file of settings.")]
+Log = Annotated[
+    str | None,
+    typer.Option(
+        "--log",
+        metavar="URL",
+        callback=_not_empty,
+        help="pulsar://HOST:PORT/TOPIC. By default, a file in the data folder.",
+    ),
+]
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db", metavar="URL", callback=_not_empty, help="postgresql://... By default, a file in the data folder."
+    ),
+]
+PulsarAdmin = Annotated[
+    str | None, typer.Option("--pulsar-admin", metavar="URL", help="To create the topic and set its retention.")
+]
 Cpus = Annotated[str | None, typer.Option("--cpus", metavar="N", help="CPUs to offer. By default, all.")]
 Gpus = Annotated[
     int | None, typer.Option("--gpus", metavar="N", min=0, max=1024, help="GPUs to offer. By default, all.")

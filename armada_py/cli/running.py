@@ -90,6 +90,8 @@ async def _cluster(
     if settings.executor.takes_no_work:
         raise InvalidInputError("with no CPUs to offer, no job would ever run")
     folder = target.folder if target.is_named else DataFolder(tempfile.mkdtemp(prefix="armada-"))
+    if settings.log or settings.db or folder.backends().log:
+        raise InvalidInputError("the log is a cluster's, which `run` must not take over. Name a server with --url")
     async with run_roles(folder, settings) as running:
         advice = "" if target.is_named else f"A fresh data folder has only {DEFAULT_QUEUE}: add --queue {DEFAULT_QUEUE}"
         await job_files.check_queues(running.api, work, advice)

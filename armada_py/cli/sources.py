@@ -1,47 +1,58 @@
-"""Where the log commands read messages from: a file, a data folder or a server."""
+"""What the log commands work on: a file, a server, or the log and the database themselves."""
 
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
+from armada_py.cli.settings import settings_from
 from armada_py.client.remote import RemoteApi, Target
-from armada_py.events.message import Message
-from armada_py.log.protocol import start_of
+from armada_py.errors import InvalidInputError
+from armada_py.log.protocol import Recorded, whole
 from armada_py.log.recording import open_recording
-from armada_py.log.sqlite import SqliteLog
-
-Source = tuple[int, AsyncIterable[list[Message]]]
-"""A log's number of partitions, and its messages."""
+from armada_py.server.backends import Backends
 
 
-def messages_from(
-    file: str | None, url: str | None, data: str | None
-) -> contextlib.AbstractAsyncContextManager[Source]:
-    if file is not None:
-        return _of_folder(DataFolder(file)) if Path(file).is_dir() else _of_file(Path(file))
-    target = Target(url, None, data)
-    return _of_server(target) if target.address else _of_folder(target.folder)
+class Source:
+    def __init__(self, url: str | None, data: str | None, config: str | None, **flags: str | None) -> None:
+        """`flags` are `--log`, `--db` and `--pulsar-admin`."""
+        self.settings = settings_from(config, flags)
+        self.target = Target(url, None, data)
+        self._is_log_named = bool(flags.get("log") or (self.settings.log and not url))
 
+    @property
+    def is_served(self) -> bool:
+        """Whether to ask a server. A running one has the credentials for its own log, which we may lack."""
+        target = self.target
+        return not self._is_log_named and bool(
+            target.address or (target.folder.backends().log and target.folder.address())
+        )
 
-@contextlib.asynccontextmanager
-async def _of_file(path: Path) -> AsyncIterator[Source]:
-    with open_recording(path) as recording:
-        yield recording.partitions, recording.batches()
+    @property
+    def backends(self) -> Backends:
+        return Backends.of_existing(self.target.folder, self.settings)
 
+    @property
+    def own_backends(self) -> Backends:
+        """For a command that deletes. With a server named, falling back to the default folder would be a trap."""
+        if self.target.address and not self._is_log_named:
+            raise InvalidInputError(
+                "this works on the log and the database, not on a server. Give --data, or --log and --db"
+            )
+        return self.backends
 
-@contextlib.asynccontextmanager
-async def _of_folder(folder: DataFolder) -> AsyncIterator[Source]:
-    folder.require_log()
-    log = SqliteLog(folder.log)
-    try:
-        yield log.partitions, log.read(start_of(log))
-    finally:
-        await log.close()
-
-
-@contextlib.asynccontextmanager
-async def _of_server(target: Target) -> AsyncIterator[Source]:
-    async with contextlib.aclosing(RemoteApi(target)) as api, contextlib.aclosing(api.stream(calls.ReadLog())) as pages:
-        yield (await anext(pages)).partitions, (page.messages async for page in pages)
+    @contextlib.asynccontextmanager
+    async def recorded(self, file: str | None = None) -> AsyncIterator[Recorded]:
+        if file is not None and not Path(file).is_dir():  # noqa: ASYNC240 - nothing else is waiting
+            with open_recording(Path(file)) as recording:
+                yield recording.whole()
+        elif file is None and self.is_served:
+            api = RemoteApi(self.target)
+            async with contextlib.aclosing(api), contextlib.aclosing(api.stream(calls.ReadLog())) as pages:
+                first = await anext(pages)
+                yield Recorded(first.partitions, first.base, (page.messages async for page in pages))
+        else:
+            backends = self.backends if file is None else Backends.of_existing(DataFolder(file), self.settings)
+            async with backends.log() as log:
+                yield await whole(log)

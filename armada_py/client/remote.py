@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import grpc
@@ -26,11 +27,21 @@ PATIENCE_S = 30.0
 """How long a server that has answered before may be away. One that never has is reported at once."""
 _FIRST_DELAY_S = 0.02
 _LONGEST_DELAY_S = 0.5
-_URL = re.compile(r"(?:(?:grpc|http)://)?((?:[\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5})/?", re.ASCII)
+_URL = re.compile(
+    r"(?:(?:grpc|http|(?P<tls>tls|grpcs|https))://)?(?P<address>(?:[\w.-]+|\[[0-9a-f:]+\]):[0-9]{1,5})"
+    r"(?:/|(?(tls)/(?P<fingerprint>[0-9a-f]{32})))?",
+    re.ASCII | re.IGNORECASE,
+)
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.enable_http_proxy", 0),  # The token must not travel through a proxy that the shell happens to name.
     ("grpc.use_local_subchannel_pool", 1),  # Or a new channel would inherit a failed one's backoff.
+    # A connection that is cut says nothing, so a call on it would wait for ever.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.min_reconnect_backoff_ms", 10_000),  # This is how gRPC spells a connect timeout.
 )
 _BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
@@ -43,7 +54,8 @@ class Target:
         check_optional_text(token, "token")
         check_folder(data)
         url = url or (None if data else os.environ.get("ARMADA_URL"))
-        self.address = _address_in(url) if url else None
+        self._url = _parsed(url) if url else {}
+        self.address = self._url.get("address")
         self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
         self._token = token or (os.environ.get("ARMADA_TOKEN") if url else None)
         self._data = data
@@ -51,6 +63,20 @@ class Target:
     @functools.cached_property
     def folder(self) -> DataFolder:
         return DataFolder(self._data)
+
+    async def channel(self, address: str) -> grpc.aio.Channel:
+        if not self._url.get("tls"):
+            return grpc.aio.insecure_channel(address, _OPTIONS)
+        if fingerprint := self._url["fingerprint"]:
+            from armada_py.api.pinning import PINNED_NAME, pinned_certificate
+
+            trusted = grpc.ssl_channel_credentials(
+                await asyncio.to_thread(pinned_certificate, address, fingerprint.lower())
+            )
+            return grpc.aio.secure_channel(
+                address, trusted, (*_OPTIONS, ("grpc.ssl_target_name_override", PINNED_NAME))
+            )
+        return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(_authorities()), _OPTIONS)
 
     def resolve(self) -> tuple[str, str]:
         """The address and the token. A folder's token goes to that folder's server only."""
@@ -132,7 +158,9 @@ class RemoteApi:
         if self._channel is None:
             self._address, token = self._target.resolve()
             self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
-            self._channel = grpc.aio.insecure_channel(self._address, _OPTIONS)
+            opened = await self._target.channel(self._address)
+            self._retire()  # Another call may have opened one meanwhile.
+            self._channel = opened
         channel = self._channel
         self._in_flight += 1
         try:
@@ -172,10 +200,21 @@ class _Outage:
         self._delay_s = min(self._delay_s * 2, _LONGEST_DELAY_S)
 
 
-def _address_in(url: str) -> str:
-    if match := _URL.fullmatch(url.strip()):
-        return match[1]
-    raise InvalidInputError(f"{quoted(url.rpartition('@')[2])} is not a server's address. Write it as HOST:PORT")
+def _parsed(url: str) -> dict[str, str | None]:
+    if (match := _URL.fullmatch(url.strip())) and int(match["address"].rpartition(":")[2]) <= 0xFFFF:
+        return match.groupdict()
+    shown = quoted(url.rpartition("@")[2])
+    raise InvalidInputError(f"{shown} is not a server's address. Write it as HOST:PORT, or as the server printed it")
+
+
+def _authorities() -> bytes | None:
+    """None stands for the public ones."""
+    if not (path := os.environ.get("ARMADA_TLS_CA")):
+        return None
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InvalidInputError(f"ARMADA_TLS_CA: {path}: {error.strerror}") from None
 
 
 def _checked_token(token: str) -> str:

@@ -8,13 +8,15 @@ from typing import Any, Self
 from armada_py.api.calls import DEFAULT_JOB_SET
 from armada_py.api.folder import DataFolder, owner_name
 from armada_py.client import home
-from armada_py.client.arguments import check_folder, list_of
+from armada_py.client.arguments import check_folder, check_optional_text, list_of
 from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
 from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
 from armada_py.events import EventSequence, build
 from armada_py.events.batching import merge, records_of
 from armada_py.events.message import Record
-from armada_py.log.sqlite import SqliteLog
+from armada_py.log.opening import open_log
+from armada_py.log.pulsar_settings import PulsarSettings
+from armada_py.spec.environment import with_environment
 from armada_py.spec.job import JobSpec
 from armada_py.state.model import DEFAULT_QUEUE
 
@@ -22,17 +24,25 @@ _TRIES = 3
 
 
 class Submitter:
-    """Appends to the log in the folder `data`, whether or not a server is running on it.
+    """Appends to the log in the folder `data`, or to `log`, such as `pulsar://HOST:PORT/TOPIC`. It needs no server.
+
+    With neither, it takes `ARMADA_LOG`, or else the folder that a `Client` would. Pulsar's credentials come from
+    `ARMADA_PULSAR_TOKEN` or `ARMADA_PULSAR_TOKEN_FILE`, and `ARMADA_PULSAR_TLS_CA`.
 
     It learns nothing back. The scheduler rules on each job later: one for an unknown queue is rejected, and one whose
     client id is taken ends as a duplicate, with the original in its `duplicate_of`.
     """
 
-    def __init__(self, data: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, data: str | os.PathLike[str] | None = None, *, log: str | None = None) -> None:
         check_folder(data)
-        folder = DataFolder(data)
-        folder.create()
-        self._log = SqliteLog(folder.log)
+        check_optional_text(log, "log")
+        if isinstance(data, str) and "://" in data:
+            data, log = None, data
+        if not (log := log or (None if data else os.environ.get("ARMADA_LOG"))):
+            folder = DataFolder(data)
+            folder.create()
+            log = folder.backends().log or str(folder.log)
+        self._log = home.wait(open_log(log, with_environment(PulsarSettings(), "ARMADA_PULSAR")))
         self._is_closed = False
 
     def __enter__(self) -> Self:

@@ -1,256 +1,141 @@
-"""The executor: it makes the processes on this machine match the runs that the fold has accepted, and reports back.
-
-It keeps nothing of its own on disk. The log says which runs are live, and the keeper says which have processes.
-"""
+"""The executor's dealings with the cluster: joining, heartbeats, following its leases, and leaving."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-
 from armada_py import logs
-from armada_py.events import build
-from armada_py.events.batching import records_of
-from armada_py.executor import reports
-from armada_py.executor.keeper.handle import Keeper
-from armada_py.executor.keeper.messages import Ended, Output, Report, Started
-from armada_py.executor.keeper.sweep import sweep
-from armada_py.executor.launches import Launches, program_for
+from armada_py.api import calls
+from armada_py.api.executor_calls import FollowLeases, Identity, Join, Renew
+from armada_py.errors import NotFoundError, UnavailableError
+from armada_py.executor.launches import Launches
+from armada_py.executor.reports import Outbox
+from armada_py.executor.runs import Runs
 from armada_py.executor.settings import ExecutorSettings
-from armada_py.log.follower import Follower
-from armada_py.state.fold import Folded
-from armada_py.state.model import Job, Run
-from armada_py.state.states import Cause, RunState
+from armada_py.executor.uploads import Uploads
+from armada_py.log.retrying import persistently
+from armada_py.spec.rules import MAX_GRACE_S
+from armada_py.supervision import supervising
 
-Heartbeat = Callable[[str, bool], Awaitable[float]]
-"""Takes the executor's name and whether it is leaving. Returns for how many seconds its leases are renewed."""
-
-POOL = "default"
-_HEARTBEATS_PER_TERM = 10
+# Parts of a lease term, counted from when a heartbeat was sent.
+_RENEW_AFTER = 0.1
+_LAUNCH_UNTIL = 0.6
 _KILL_BY = 0.9
-"""The part of a lease term by which unrenewed runs are dead. The rest is a margin before the scheduler gives up."""
-
-
-class _Local(msgspec.Struct, eq=False):
-    """Our side of one live run."""
-
-    job: Job
-    run: Run
-    announced: bool = False
-    launched: bool = False
-    stopping: bool = False
-    reported: bool = False
-    """Its end is on its way to the log."""
+_LONGEST_PAUSE_S = 5
+_HEARTBEAT_BOUND_S = 12
+_FAREWELL_S = 2
+_LAST_REPORTS_S = 10
 
 
 class Agent:
     def __init__(
         self,
-        name: str,
+        api: calls.Api,
+        who: Identity,
         folder: Path,
         settings: ExecutorSettings,
-        follower: Follower,
-        heartbeat: Heartbeat,
-        on_output: Callable[[str], None],
+        on_output: Callable[[str], None] | None = None,
     ) -> None:
-        self._name = name
-        self._folder = folder
-        self._follower = follower
-        self._heartbeat = heartbeat
-        self._on_output = on_output
+        """With `on_output`, output stays in the folder, and that is told of more. Otherwise it is uploaded."""
+        self._api = api
+        self.who = who
         self.offer = settings.offer(folder.parent)
-        self._launches = Launches(settings)
-        self._outbox = reports.Outbox(follower.log)
-        self._keeper: Keeper | None = None
-        self._keeper_lost = asyncio.Event()
-        self._runs: dict[str, _Local] = {}
-        self._processes: dict[str, list[str]] = {}
-        """The runs that still have processes, and their GPUs. A run that the log has given up can be among them."""
-        self._leaving: Callable[[Job], bool] | None = None
-        """Once we are leaving, whose runs are to be stopped."""
-        self._progress = asyncio.Event()
+        self._outbox = Outbox(api, who)
+        self._uploads = Uploads(api, who, folder)
+        launches = Launches(settings, self.offer.gpus)
+        self._runs = Runs(folder, launches, self._outbox, on_output or self._uploads, self._may_launch)
+        self._is_member = False
         self._term_s = 0.0
+        self._launch_until_s = 0.0
+        self._leases_are_current = False
+        self._is_leaving = False
+        self._renew_now = asyncio.Event()
+        self._said_farewell = asyncio.Event()
 
-    async def start(self) -> None:
-        """Adopts or kills whatever an earlier executor left, and only then offers the machine."""
-        for partition in self._follower.state.partitions:
-            for job in partition.jobs.values():
-                if job.runs:
-                    self._track(job)
-        if self._runs or self.offer.capacity_milli:
-            await self._attach()
-        if self.offer.capacity_milli or self._name in self._follower.state.control.executors:
-            nodes = {self._name: self.offer.capacity_milli} if self.offer.capacity_milli else {}
-            log = self._follower.log
-            registered = build.control([build.executor_registered(self._name, POOL, nodes)], time.time_ns())
-            await self._follower.reach(await log.append(records_of([registered], log.partitions)))
+    @property
+    def problem(self) -> str:
+        """Why it can start no run just now."""
+        return "" if self._may_launch() or not self._is_member else "no scheduler has renewed this executor's leases"
 
-    def on_batch(self, batch: list[Folded]) -> None:
-        """The follower's listener."""
-        for folded in batch:
-            for job in folded.changes:
-                if job.runs:
-                    self._track(job)
+    async def join(self) -> None:
+        """Offers the machine, and adopts or kills what an earlier executor left before it takes any work."""
+        leases = await self._api.call(Join(self.who, self.offer.capacity_milli))
+        if leases is not None:
+            self._is_member = True
+            await self._runs.adopt(leases)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._outbox.run())
-            tasks.create_task(self._replace_lost_keepers())
-            while True:
-                await self._renew()
-                await asyncio.sleep(self._term_s / _HEARTBEATS_PER_TERM)
-
-    def begin_leaving(self, *, everything: bool) -> list[Job]:
-        """Stops the runs that may not outlive us, or `everything`, and returns the jobs that are left running."""
-
-        def stops(job: Job) -> bool:
-            return everything or not job.shape.outlives_lease
-
-        self._leaving = stops
-        for local in list(self._runs.values()):
-            self._steer(local)
-        return [local.job for local in self._runs.values() if local.launched and not stops(local.job)]
-
-    async def until_stopped(self) -> None:
-        """Tells the scheduler that we take no more work, and waits for the processes that are being stopped."""
-        await self._renew()
-        await self._until(lambda local: local.reported or not local.stopping)
-
-    async def finish_leaving(self) -> None:
-        """Waits until the log knows how those runs ended."""
-        await self._until(lambda local: not local.reported)
-
-    async def close(self) -> None:
-        """Whatever still runs goes on under the keeper, for the next executor to adopt."""
-        if self._keeper:
-            await self._keeper.close()
-
-    async def _until(self, holds_for_every: Callable[[_Local], bool]) -> None:
-        while not all(map(holds_for_every, self._runs.values())):
-            self._progress.clear()
-            await self._progress.wait()
-
-    async def _renew(self, keeper: Keeper | None = None) -> None:
-        sent_s = time.monotonic()
-        self._term_s = await self._heartbeat(self._name, self._leaving is not None)
-        if keeper := keeper or self._keeper:
-            keeper.renew(sent_s + self._term_s * _KILL_BY)
-
-    async def _attach(self) -> None:
-        early: list[Report] = []
-        keeper = await Keeper.connect(
-            self._folder,
-            lambda report: self._on_report(report) if self._keeper else early.append(report),
-            self._on_lost,
-        )
-        await self._renew(keeper)
-        # Whatever the new keeper does not know may have been started by an earlier one, and may still be running.
-        unknown = {*self._runs, *self._processes} - keeper.held.keys()
-        if unknown:
-            await sweep(self._folder, unknown)
-        self._keeper = keeper
-        self._processes = {run_id: held.gpus for run_id, held in keeper.held.items()}
-        for run_id in keeper.held.keys() - self._runs.keys():
-            keeper.stop(run_id)
-        for run_id, local in self._runs.items():
-            local.launched, local.stopping = run_id in keeper.held, False
-            if run_id in unknown and not local.reported:
-                self._interrupt(local, "its executor was restarted", may_have_started=self._may_have_started(local))
-        for report in early:
-            self._on_report(report)
-        for local in list(self._runs.values()):
-            self._steer(local)
-
-    def _on_lost(self) -> None:
-        logs.warning("the keeper has died; its runs will be killed and queued again")
-        self._keeper = None
-        self._keeper_lost.set()
-
-    async def _replace_lost_keepers(self) -> None:
-        while True:
-            await self._keeper_lost.wait()
-            self._keeper_lost.clear()
-            await self._attach()
-
-    def _track(self, job: Job) -> None:
-        for run in job.runs:
-            local = self._runs.get(run.id)
-            if local is None and run.live and run.executor == self._name:
-                local = self._runs[run.id] = _Local(job, run, announced=run.state is not RunState.LEASED)
-            if local and local.run is run:
-                self._steer(local)
-
-    def _steer(self, local: _Local) -> None:
-        """Takes the next step that the run's folded state calls for."""
-        run, keeper = local.run, self._keeper
-        if not run.live:
-            del self._runs[run.id]
-            self._progress.set()
-            if keeper and local.launched:
-                (keeper.stop if run.id in self._processes else keeper.forget)(run.id)
-        elif keeper is None or local.reported:
+        """Returns only if the cluster has no use for us."""
+        if not self._is_member:
             return
-        elif not local.launched:
-            self._launch(keeper, local)
-        elif not local.stopping and (run.stop or (self._leaving and self._leaving(local.job))):
-            local.stopping = True
-            keeper.stop(run.id)
+        async with supervising() as start:
+            for endless in (self._outbox.run, self._uploads.run, self._runs.replace_lost_keepers):
+                start(endless())
+            try:
+                while True:
+                    async with supervising() as start_following:
+                        start_following(persistently("follow its leases", self._follow))
+                        await self._renew_until_lapse()
+            except NotFoundError as error:
+                logs.warning("stopping every job, and leaving the cluster", cause=str(error))
+                self._said_farewell.set()
+                await self.leave(everything=True)
+                self._is_member = False
 
-    def _launch(self, keeper: Keeper, local: _Local) -> None:
-        job, run = local.job, local.run
-        if run.stop or self._leaving:
-            return self._interrupt(local, "its executor was stopped", may_have_started=False)
-        if obstacle := self._launches.obstacle(job):
-            local.reported = True
-            return self._outbox.put(job, reports.failed(job, run, Cause.START_FAILED, obstacle))
-        program = program_for(job.shape.data)
-        gpus = self._free_gpus()[: program.gpus] if program.gpus else []
-        if len(gpus) < program.gpus:
-            return None  # A run that the log has given up is still dying on them.
-        self._announce(local, urgent=job.shape.at_most_once)
-        if job.shape.at_most_once and run.state is RunState.LEASED:
-            return None  # The log must say that it may have started before it can.
-        local.launched = True
-        self._processes[run.id] = gpus
-        return keeper.start(self._launches.start(job, run, gpus))
+    async def leave(self, *, everything: bool) -> None:
+        """Stops the runs that may not outlive us, or `everything`. What is left undone, the next start finishes."""
+        if not self._is_member:
+            return
+        self._is_leaving = True
+        self._renew_now.set()
+        if survivors := self._runs.begin_leaving(everything=everything):
+            logs.warning("at-most-once and concurrency-safe jobs go on, for the next start to adopt", jobs=survivors)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._said_farewell.wait(), _FAREWELL_S)
+        try:
+            await asyncio.wait_for(self._runs.until_stopped(), MAX_GRACE_S * 2)
+            await asyncio.wait_for(self._runs.until_reported(), _LAST_REPORTS_S)
+        except TimeoutError:
+            logs.warning("leaving before the end of every run is on the log")
 
-    def _announce(self, local: _Local, at_ns: int = 0, *, urgent: bool = False) -> None:
-        if not local.announced:
-            local.announced = True
-            self._outbox.put(local.job, reports.assigned(local.job, local.run), at_ns, urgent=urgent)
+    async def aclose(self) -> None:
+        await self._runs.close()
 
-    def _on_report(self, report: Report) -> None:
-        local = self._runs.get(report.run_id)
-        if isinstance(report, Output):
-            self._on_output(report.run_id)
-        elif isinstance(report, Started):
-            if local:
-                self._announce(local, report.at_ns)
-                self._outbox.put(local.job, reports.running(local.job, local.run), report.at_ns, urgent=False)
-        else:
-            self._on_ended(local, report)
+    def _may_launch(self) -> bool:
+        return self._leases_are_current and time.monotonic() < self._launch_until_s
 
-    def _on_ended(self, local: _Local | None, ended: Ended) -> None:
-        freed_gpus = self._processes.pop(ended.run_id, None)
-        if local:
-            local.reported = True
-            self._progress.set()
-            self._outbox.put(local.job, reports.ended(local.job, local.run, ended), ended.at_ns)
-        elif self._keeper:
-            self._keeper.forget(ended.run_id)
-        if freed_gpus:
-            for waiting in [each for each in self._runs.values() if not each.launched]:
-                self._steer(waiting)
+    async def _follow(self) -> None:
+        async with contextlib.aclosing(self._api.stream(FollowLeases(self.who))) as stream:
+            async for orders in stream:
+                self._leases_are_current = True
+                self._runs.obey(orders)
+        raise UnavailableError("the server has ended the stream of leases")
 
-    def _interrupt(self, local: _Local, why: str, *, may_have_started: bool) -> None:
-        local.reported = True
-        self._outbox.put(local.job, reports.interrupted(local.job, local.run, why, may_have_started=may_have_started))
+    async def _renew_until_lapse(self) -> None:
+        """Returns after a renewal that came late. Leases may have expired meanwhile, so they must be fetched anew."""
+        while True:
+            if self._term_s:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._renew_now.wait(), min(self._term_s * _RENEW_AFTER, _LONGEST_PAUSE_S))
+            self._renew_now.clear()
+            sent_s = await persistently("renew its leases", self._heartbeat)
+            has_lapsed = time.monotonic() >= self._launch_until_s
+            self._launch_until_s = sent_s + self._term_s * _LAUNCH_UNTIL
+            self._runs.renew(sent_s + self._term_s * _KILL_BY)
+            if has_lapsed:
+                self._leases_are_current = False
+                return
 
-    def _may_have_started(self, local: _Local) -> bool:
-        return not (local.job.shape.at_most_once and local.run.state is RunState.LEASED)
-
-    def _free_gpus(self) -> list[str]:
-        taken = {gpu for gpus in self._processes.values() for gpu in gpus}
-        return [gpu for gpu in self.offer.gpus if gpu not in taken]
+    async def _heartbeat(self) -> float:
+        """Returns when it was sent."""
+        sent_s, leaving = time.monotonic(), self._is_leaving
+        try:
+            async with asyncio.timeout(min(_HEARTBEAT_BOUND_S, self._term_s * _LAUNCH_UNTIL / 2 or _HEARTBEAT_BOUND_S)):
+                self._term_s = await self._api.call(Renew(self.who, leaving))
+        except TimeoutError:
+            raise UnavailableError("neither the server nor a scheduler answers") from None
+        if leaving:
+            self._said_farewell.set()
+        return sent_s

@@ -5,15 +5,16 @@ import os
 from collections.abc import Iterable
 
 from armada_py import logs
+from armada_py.api.executor_calls import Lease
 from armada_py.executor.keeper.messages import RUN_ID_VARIABLE, Command, Start
 from armada_py.executor.settings import ExecutorSettings
-from armada_py.spec.shape import Container, Program, program_of
-from armada_py.state.model import Job, Run
+from armada_py.spec.shape import Container, Program, program_of, terms_of
 
 _HARMLESS = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR", "LD_LIBRARY_PATH")
 """A job sees these and the locale, and nothing else of the executor's environment, which may hold secrets."""
 
 program_for = functools.lru_cache(maxsize=256)(program_of)
+_terms_for = functools.lru_cache(maxsize=256)(terms_of)
 
 
 def not_honoured(programs: Iterable[Program]) -> list[str]:
@@ -27,7 +28,8 @@ def not_honoured(programs: Iterable[Program]) -> list[str]:
 
 
 class Launches:
-    def __init__(self, settings: ExecutorSettings) -> None:
+    def __init__(self, settings: ExecutorSettings, gpus: list[str]) -> None:
+        self.gpus = gpus
         self._output_limit_bytes = settings.output_limit_bytes
         passed = {*_HARMLESS, *settings.pass_env}
         self._environment = {"PATH": os.defpath} | {
@@ -37,30 +39,30 @@ class Launches:
         }
         self._noticed: set[str] = set()
 
-    def obstacle(self, job: Job) -> str:
+    def obstacle(self, lease: Lease) -> str:
         """Why the job cannot run as local processes, if it cannot."""
-        if problem := job.shape.terms.problem:
+        if problem := _terms_for(lease.shape).problem:
             return problem
-        program = program_for(job.shape.data)
+        program = program_for(lease.shape)
         for container in (*program.init, *program.main):
             if not container.argv:
                 return f"container {container.name!r} has no command, and a local process cannot use its image's"
         return ""
 
-    def start(self, job: Job, run: Run, gpus: list[str]) -> Start:
-        program = program_for(job.shape.data)
+    def start(self, lease: Lease, gpus: list[str]) -> Start:
+        program = program_for(lease.shape)
         if unnoticed := [name for name in not_honoured([program]) if name not in self._noticed]:
             self._noticed.update(unnoticed)
             logs.info("containers run as local processes", not_used=", ".join(unnoticed))
         inherited = self._environment | {
-            "ARMADA_JOB_ID": job.id,
-            "ARMADA_QUEUE": job.job_set.queue,
-            "ARMADA_JOB_SET_ID": job.job_set.name,
-            "ARMADA_ATTEMPT": str(job.runs.index(run) + 1),
-            "ARMADA_ARRAY_INDEX": str(job.array_index or 0),
+            "ARMADA_JOB_ID": lease.job_id,
+            "ARMADA_QUEUE": lease.queue,
+            "ARMADA_JOB_SET_ID": lease.job_set,
+            "ARMADA_ATTEMPT": str(lease.attempt),
+            "ARMADA_ARRAY_INDEX": str(lease.array_index),
         }
         # A job's own values win, as in Armada, but for the two that keep runs apart.
-        fixed = {RUN_ID_VARIABLE: run.id, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        fixed = {RUN_ID_VARIABLE: lease.run_id, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
 
         def command(container: Container) -> Command:
             env = inherited | dict(container.env) | fixed
@@ -68,12 +70,12 @@ class Launches:
             return Command(container.name, list(container.argv), env, container.workdir, limit, container.sidecar)
 
         return Start(
-            run.id,
+            lease.run_id,
             [command(container) for container in program.init],
             [command(container) for container in program.main],
             timeout_s=program.timeout_s,
             grace_s=program.grace_s,
-            outlives_lease=job.shape.outlives_lease,
+            outlives_lease=lease.outlives_lease,
             gpus=gpus,
             output_limit_bytes=self._output_limit_bytes,
         )

@@ -1,21 +1,20 @@
-"""What becomes of a run, as events, and their way onto the log."""
+"""What becomes of a run, as events, and their way to the log."""
 
 import asyncio
 import functools
 import time
 
+from armada_py.api import calls
+from armada_py.api.executor_calls import Identity, Lease, Report
 from armada_py.events import Event, build, pb
-from armada_py.events.batching import split
-from armada_py.events.message import Record
 from armada_py.executor.keeper import messages
-from armada_py.log.protocol import Log
-from armada_py.log.retrying import until_stored
+from armada_py.log.retrying import persistently
 from armada_py.state.failures import error_for
-from armada_py.state.model import Job, JobSet, Run
 from armada_py.state.states import Cause
 
 _LINGER_S = 0.02
 """How long news of a start may wait, so that a short run's start and end share one commit."""
+_EVENTS_PER_CALL = 2000
 _MAX_TEXT = 2048
 _FAILURES = {
     messages.Cause.FAILED: Cause.ERROR,
@@ -25,15 +24,15 @@ _FAILURES = {
 }
 
 
-def assigned(job: Job, run: Run) -> Event:
-    return build.run_assigned(job.id, run.id, run.executor, run.node, run.pool)
+def assigned(lease: Lease) -> Event:
+    return build.run_assigned(lease.job_id, lease.run_id, lease.executor, lease.node, lease.pool)
 
 
-def running(job: Job, run: Run) -> Event:
-    return build.run_running(job.id, run.id, run.executor, run.node, run.pool)
+def running(lease: Lease) -> Event:
+    return build.run_running(lease.job_id, lease.run_id, lease.executor, lease.node, lease.pool)
 
 
-def ended(job: Job, run: Run, end: messages.Ended) -> Event:
+def ended(lease: Lease, end: messages.Ended) -> Event:
     result = pb.RunResult(
         exit_code=end.exit_code,
         signal=end.signal,
@@ -42,45 +41,44 @@ def ended(job: Job, run: Run, end: messages.Ended) -> Event:
         output_bytes=end.output_bytes,
     )
     if end.cause is messages.Cause.SUCCEEDED:
-        return build.run_succeeded(job.id, run.id, result)
+        return build.run_succeeded(lease.job_id, lease.run_id, result)
     if end.cause in _FAILURES:
-        return failed(job, run, _FAILURES[end.cause], end.message, end.container, result)
+        return failed(lease, _FAILURES[end.cause], end.message, end.container, result)
     why = "its executor was stopped" if end.cause is messages.Cause.STOPPED else "its lease was not renewed in time"
-    return interrupted(job, run, why, may_have_started=True, result=result)
+    return interrupted(lease, why, may_have_started=True, result=result)
 
 
-def failed(
-    job: Job, run: Run, cause: Cause, message: str, container: str = "", result: pb.RunResult | None = None
-) -> Event:
-    where = {"executor": run.executor, "node": run.node, "container": container}
+def failed(lease: Lease, cause: Cause, message: str, container: str = "", result: pb.RunResult | None = None) -> Event:
+    where = {"executor": lease.executor, "node": lease.node, "container": container}
     error = error_for(cause, message[:_MAX_TEXT], exit_code=result.exit_code if result else 0, **where)
-    return build.run_failed(job.id, run.id, error, result)
+    return build.run_failed(lease.job_id, lease.run_id, error, result)
 
 
-def interrupted(job: Job, run: Run, why: str, *, may_have_started: bool, result: pb.RunResult | None = None) -> Event:
+def interrupted(lease: Lease, why: str, *, may_have_started: bool, result: pb.RunResult | None = None) -> Event:
     """For a run that did not end by itself: as stopped, if the log asked for that, and else as lost."""
-    stop = run.stop
-    if stop is None:
-        event = failed(job, run, Cause.LOST, why, result=result)
+    stop = lease.stop
+    if stop is None or stop.cause is Cause.LOST:
+        event = failed(lease, Cause.LOST, stop.message if stop else why, result=result)
         event.jobRunErrors.errors[0].podLeaseReturned.run_attempted = may_have_started
         return event
     if stop.cause is Cause.LIFETIME:
-        return failed(job, run, Cause.LIFETIME, stop.message, result=result)
+        return failed(lease, Cause.LIFETIME, stop.message, result=result)
     report = build.run_preempted if stop.cause is Cause.PREEMPTED else build.run_cancelled
-    return report(job.id, run.id, stop.message[:_MAX_TEXT], stop.by[:_MAX_TEXT], result)
+    return report(lease.job_id, lease.run_id, stop.message[:_MAX_TEXT], stop.by[:_MAX_TEXT], result)
 
 
 class Outbox:
-    """Publishes reports in order. It holds a few for each live run at most, however long the log is away."""
+    """Sends reports in order. It holds a few for each live run at most, however long the server is away."""
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
-        self._events: dict[JobSet, list[Event]] = {}
+    def __init__(self, api: calls.Api, who: Identity) -> None:
+        self._api = api
+        self._who = who
+        self._events: list[bytes] = []
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
-    def put(self, job: Job, event: Event, at_ns: int = 0, *, urgent: bool = True) -> None:
-        self._events.setdefault(job.job_set, []).append(build.dated(event, at_ns or time.time_ns()))
+    def put(self, event: Event, at_ns: int = 0, *, urgent: bool = True) -> None:
+        self._events.append(build.dated(event, at_ns or time.time_ns()).SerializeToString())
         if urgent:
             self._due.set()
         elif self._timer is None:
@@ -92,10 +90,7 @@ class Outbox:
             self._due.clear()
             if self._timer:
                 self._timer.cancel()
-            events, self._events, self._timer = self._events, {}, None
-            records = [
-                Record(job_set.partition, piece.SerializeToString(), job_set.name)
-                for job_set, of_set in events.items()
-                for piece in split(pb.EventSequence(queue=job_set.queue, job_set_name=job_set.name, events=of_set))
-            ]
-            await until_stored("reports", functools.partial(self._log.append, records))
+            events, self._events, self._timer = self._events, [], None
+            for start in range(0, len(events), _EVENTS_PER_CALL):
+                report = Report(self._who, events[start : start + _EVENTS_PER_CALL])
+                await persistently("store reports", functools.partial(self._api.call, report))

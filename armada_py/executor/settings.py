@@ -6,8 +6,10 @@ from typing import Annotated
 
 import msgspec
 
+from armada_py.api.executor_calls import LOCAL_EXECUTOR
 from armada_py.errors import InvalidInputError
 from armada_py.executor.machine import detect
+from armada_py.spec.names import check_executor_name
 from armada_py.spec.quantities import CPU, GPU, MEMORY, parse_milli
 
 _DISK = "ephemeral-storage"
@@ -21,6 +23,7 @@ class Offer(msgspec.Struct, frozen=True):
 
 
 class ExecutorSettings(msgspec.Struct, frozen=True):
+    name: str | None = None
     cpus: str | None = None
     memory: str | None = None
     gpus: Annotated[int, msgspec.Meta(ge=0, le=1024)] | None = None
@@ -32,6 +35,10 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         self._overrides()
+        if self.name is not None:
+            check_executor_name(self.name)
+        if self.name == LOCAL_EXECUTOR:
+            raise InvalidInputError(f'name: "{LOCAL_EXECUTOR}" is kept for the executor inside `armada up`')
         if _milli("output_limit", self.output_limit) < 1024_000:
             raise InvalidInputError("output_limit: must be at least 1Ki")
         if GPU in self.resources:

@@ -11,7 +11,14 @@ from pathlib import Path
 from armada_py.errors import ArmadaError, InvalidInputError, StorageError
 from armada_py.events.message import Cursor, Message, Position, Record
 from armada_py.log.doorbell import Doorbell
-from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, Base, check_not_trimmed, check_records
+from armada_py.log.protocol import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
+    DEFAULT_PARTITIONS,
+    Base,
+    check_not_trimmed,
+    check_records,
+)
 from armada_py.log.sqlite_file import connect, naming_errors, transaction
 
 VERSION = 1

@@ -112,7 +112,9 @@ class Scheduler:
         if plan.sequences:
             self._rounds += 1
             records = self._records(plan.sequences)
-            await self._follower.reach(await persistently("store decisions", lambda: self._follower.log.append(records)))
+            await self._follower.reach(
+                await persistently("store decisions", lambda: self._follower.log.append(records))
+            )
         if seen:
             await persistently("read the log", self._follower.catch_up)
             self._settled = seen

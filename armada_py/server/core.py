@@ -1,45 +1,68 @@
-"""What every call is answered from: the log, its fold and the views, opened on a data folder."""
+"""What every call is answered from: the log, its fold and the views."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
-from armada_py.api.folder import DataFolder
+from armada_py.api.calls import Status
 from armada_py.errors import NotFoundError, UnavailableError
 from armada_py.events import EventSequence
 from armada_py.events.batching import records_of
 from armada_py.events.message import Cursor, partition_of
 from armada_py.log.follower import Follower
-from armada_py.log.sqlite import SqliteLog
+from armada_py.log.signals import OutputGrew, Signals, ViewsWritten
 from armada_py.policy.index import Index
+from armada_py.server.backends import Backends
 from armada_py.server.watchers import Watchers
 from armada_py.spec.names import no_such_queue
 from armada_py.state.model import JobSet, Queue
-from armada_py.state.snapshot_folder import SnapshotFolder
-from armada_py.views.ingester import Ingester
+from armada_py.views.ingester import catch_up
+from armada_py.views.outputs import Outputs
+from armada_py.views.progress import Progress
 from armada_py.views.projection import installed_projections
 from armada_py.views.queries import Queries
-from armada_py.views.sqlite import SqliteViews
+from armada_py.views.store import Views
 
 LAG_BOUND_S = 10
-"""A call that would wait longer than this for the fold, the views or a verdict fails as retryable."""
-_VIEWS_RETRY_S = 0.02
+"""A call that would wait longer than this for the log, the fold, the views or a verdict fails as retryable."""
 
 
 class Core:
-    def __init__(self, folder: DataFolder, follower: Follower, ingester: Ingester, queries: Queries) -> None:
-        self.folder = folder
+    def __init__(
+        self,
+        backends: Backends,
+        follower: Follower,
+        views: Views,
+        outputs: Outputs,
+        signals: Signals,
+        status: Callable[[], Awaitable[Status]] | None = None,
+        index: Index | None = None,
+    ) -> None:
+        self.backends = backends
+        self.folder = backends.folder
         self.follower = follower
         self.state = follower.state
-        self.ingester = ingester
-        self.queries = queries
+        self.queries = Queries(views.database)
+        self.outputs = outputs
+        self.signals = signals
+        self.status = status
         self.watchers = Watchers()
         self.client_id_lock = asyncio.Lock()
-        self._index: Index | None = None
+        self._progress = Progress(views, signals)
+        self._index = index
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        with (
+            self.follower.listening(self.watchers.on_batch),
+            self.signals.hearing(ViewsWritten, self._progress.on_written),
+            self.signals.hearing(OutputGrew, lambda signal: self.watchers.tell(signal.run_id)),
+        ):
+            yield
 
     @property
     def index(self) -> Index:
-        """Built on first use, since reading a folder rarely needs it. Whoever runs the follower keeps it up."""
+        """A core that follows the log is given one that is kept up. Reading a folder rarely needs any."""
         if self._index is None:
             self._index = Index(self.state)
         return self._index
@@ -58,17 +81,18 @@ class Core:
     async def fresh_views(self) -> None:
         """The same for the state and the views."""
         if self.is_live:
-            ends = await self.follower.log.ends()
-            async with within_bound("the views are behind the log"):
+            async with within_bound("the views are still behind the log"):
+                ends = await self.follower.log.ends()
                 await self.follower.reach(ends)
-                await self.ingester.reach(ends)
+                await self._progress.reach(ends)
 
     async def publish(self, sequences: Iterable[EventSequence]) -> dict[int, Cursor]:
         """Returns once they are durable."""
         if not self.is_live:
             raise UnavailableError(self.watchers.closed_because)
         records = records_of(sequences, self.follower.log.partitions)
-        return await self.follower.log.append(records) if records else {}
+        async with within_bound("the log has not answered"):
+            return await self.follower.log.append(records) if records else {}
 
     def queue(self, name: str) -> Queue:
         queues = self.state.control.queues
@@ -93,40 +117,14 @@ async def within_bound(what: str) -> AsyncIterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def open_core(folder: DataFolder, partitions: int | None = None) -> AsyncIterator[Core]:
-    """Folds the log to its end and brings the views up to it. The caller holds the views while this does so."""
+async def read_stored(backends: Backends) -> AsyncIterator[Core]:
+    """For reading with no server: the log is folded to its end and the views brought up to it, once."""
     async with contextlib.AsyncExitStack() as stack:
-        log = SqliteLog(folder.log, partitions)
-        stack.push_async_callback(log.close)
-        views = SqliteViews(folder.views, log.id, installed_projections())
-        stack.callback(views.close)
-        ingester = await Ingester.open(views, log)
-        follower = await Follower.restore(log, SnapshotFolder(folder.snapshots, log.id), ingester.needed_from)
-        await ingester.catch_up(follower)
-        yield Core(folder, follower, ingester, Queries(views))
-
-
-@contextlib.asynccontextmanager
-async def read_folder(folder: DataFolder) -> AsyncIterator[Core | None]:
-    """The core of a folder that has no server, as of now and for reading only; or None if a server has it."""
-    folder.require_log()
-    async with contextlib.AsyncExitStack() as stack:
-        core = None
-        while core is None and not folder.address():
-            with folder.views_held() as ours:
-                if ours:
-                    core = await stack.enter_async_context(open_core(folder))
-                    core.watchers.close(f"no server is running on {folder}, so nothing more will happen there")
-            await asyncio.sleep(0 if core else _VIEWS_RETRY_S)
+        log = await stack.enter_async_context(backends.log())
+        if backends.folder.path.exists():
+            await stack.enter_async_context(backends.folder.using_views())
+        views = await stack.enter_async_context(backends.views(log, installed_projections()))
+        follower, _ = await catch_up(views, log, backends.snapshots(log))
+        core = Core(backends, follower, views, await stack.enter_async_context(backends.outputs()), Signals(log))
+        core.watchers.close(f"no server is running on {backends.folder}, so nothing more will happen there")
         yield core
-
-
-@contextlib.asynccontextmanager
-async def holding_views(folder: DataFolder) -> AsyncIterator[None]:
-    """A command that reads the folder may be bringing the views up to date."""
-    while True:
-        with folder.views_held() as ours:
-            if ours:
-                yield
-                return
-        await asyncio.sleep(_VIEWS_RETRY_S)

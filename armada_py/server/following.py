@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Iterable, Iterator
 
 from armada_py.api import calls
+from armada_py.api.executor_calls import LOCAL_EXECUTOR
 from armada_py.errors import NotFoundError
 from armada_py.executor.output import read_output
 from armada_py.server.core import Core
@@ -12,6 +13,7 @@ from armada_py.server.reading import get_runs, known_job_set, unknown_jobs
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.views.info import JobInfo, JobSetInfo, describe, job_info
+from armada_py.views.outputs import Frames
 from armada_py.views.queries import PAGE
 
 _GATHER_JOBS_S = 0.02
@@ -81,10 +83,13 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
     await core.fresh_state()
     found = core.state.find(request.job_id)
     job = found if isinstance(found, Job) else None
-    past_runs = [] if job else [run.run_id for run in await get_runs(core, calls.GetRuns(request.job_id), user)]
+    past_runs = [] if job else await get_runs(core, calls.GetRuns(request.job_id), user)
 
-    def run_ids() -> list[str]:
-        return [run.id for run in job.runs] if job else past_runs
+    def run_ids() -> list[tuple[str, str]]:
+        """Each with its executor."""
+        return (
+            [(run.id, run.executor) for run in job.runs] if job else [(run.run_id, run.executor) for run in past_runs]
+        )
 
     def may_grow(attempt: int) -> bool:
         """Whether more output may come for this attempt, which need not have begun."""
@@ -100,12 +105,12 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
             if attempt > len(run_ids()):
                 await watcher.changes()
                 continue
-            run_id = run_ids()[attempt - 1]
+            run_id, executor = run_ids()[attempt - 1]
             with core.watchers.watching([run_id], watcher):
                 while True:
-                    # A run ends only once its output is on disk, so ask first and read second.
+                    # A run ends only once its output is stored, so ask first and read second.
                     is_final = not may_grow(attempt)
-                    frames, offset = await asyncio.to_thread(read_output, core.folder.executor, run_id, offset)
+                    frames, offset = await _stored_output(core, executor, run_id, offset)
                     if frames:
                         yield calls.OutputPage(attempt, frames, offset)
                     elif is_final:
@@ -115,3 +120,9 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
             if not request.follow:
                 return
             attempt, offset = attempt + 1, 0
+
+
+async def _stored_output(core: Core, executor: str, run_id: str, offset: int) -> tuple[Frames, int]:
+    if executor == LOCAL_EXECUTOR:
+        return await asyncio.to_thread(read_output, core.folder.executor, run_id, offset)
+    return await core.outputs.read(run_id, offset)

@@ -19,14 +19,20 @@ from armada_py.api.statuses import SERVED, code_for
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError
 from armada_py.server import armada_jobs, armada_queues, armada_submit, service
 from armada_py.server.core import Core
+from armada_py.server.ports import address_of, usable_port
+from armada_py.server.settings import LOOPBACK, Settings
+from armada_py.server.tls import Certificate, certificate_for
 
-HOST = "127.0.0.1"
 USUAL_PORT = 50051
 ANONYMOUS = "anonymous"
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port, and get half of the calls.
     ("grpc.max_receive_message_length", calls.MAX_REQUEST_BYTES),
+    # Clients ping to find out that a connection has been cut, and so do we.
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.keepalive_time_ms", 60_000),
 )
 _MAX_STATUS_BYTES = 2000  # Escaped, it must fit in 8 KiB of headers.
 _STOP_GRACE_S = 1
@@ -109,32 +115,34 @@ class _Gate:
 
 
 @contextlib.asynccontextmanager
-async def serve_grpc(core: Core, port: int | None, token: str, allow_anonymous: bool) -> AsyncIterator[str]:
-    """Yields the address."""
-    server = grpc.aio.server(handlers=list(_services(_Gate(core, token, allow_anonymous))), options=_OPTIONS)
-    try:
-        bound = server.add_insecure_port(f"{HOST}:{usable_port(port, USUAL_PORT)}")
-    except RuntimeError:
-        if port:
-            raise InvalidInputError(f"cannot listen on port {port}") from None
-        bound = server.add_insecure_port(f"{HOST}:0")  # Another server has just taken the usual one.
+async def serve_grpc(core: Core, settings: Settings) -> AsyncIterator[tuple[str, str]]:
+    """Yields the URL for other hosts, and the address for clients that find the server through its data folder."""
+    gate = _Gate(core, core.folder.ensure_token(settings.server_token), settings.allow_anonymous)
+    server = grpc.aio.server(handlers=list(_services(gate)), options=_OPTIONS)
+    certificate = certificate_for(core.folder, settings) if settings.uses_tls else None
+    port = _listen(server, settings.host, settings.port, certificate)
+    url = local = address_of(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host, port)
+    if certificate:
+        url = f"tls://{url}/{certificate.fingerprint}".rstrip("/")
+    if certificate or not settings.is_loopback:
+        local = address_of(LOOPBACK, _listen(server, LOOPBACK, 0, None))
     await server.start()
     try:
-        yield f"{HOST}:{bound}"
+        yield url, local
     finally:
         await server.stop(_STOP_GRACE_S)
 
 
-def usable_port(wanted: int | None, usual: int) -> int:
-    """The port asked for, or by default the usual one if that is free and else 0, for any."""
-    port = usual if wanted is None else wanted
+def _listen(server: grpc.aio.Server, host: str, port: int | None, certificate: Certificate | None) -> int:
+    address = address_of(host, usable_port(host, port, USUAL_PORT))
     try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        if wanted is None:
-            return 0
-        raise InvalidInputError(f"cannot listen on port {port}: {(error.strerror or '').partition(' (')[0]}") from None
-    return port
+        if certificate:
+            return server.add_secure_port(address, grpc.ssl_server_credentials([(certificate.key, certificate.chain)]))
+        return server.add_insecure_port(address)
+    except RuntimeError:
+        if port is not None:
+            raise InvalidInputError(f"cannot listen on port {port} of {host}") from None
+        return _listen(server, host, 0, certificate)  # Another server has just taken the usual one.
 
 
 def _services(gate: _Gate) -> Iterator[grpc.GenericRpcHandler]:

@@ -1,33 +1,46 @@
-"""The HTTP port. It answers `GET /health` as Armada does, with 204 while the server runs, and tells nothing else."""
+"""Every role's HTTP port: `/health` answers 204 while the process lives, and `/ready` 200 or 503 with its status."""
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 
-from armada_py.server.grpc_server import HOST, usable_port
+import msgspec
+
+from armada_py.server.ports import address_of, usable_port
+from armada_py.server.vitals import Vitals
 
 USUAL_PORT = 8080
 _PATIENCE_S = 5
 
 
 @contextlib.asynccontextmanager
-async def serve_health(port: int | None) -> AsyncIterator[str]:
+async def serve_health(host: str, port: int | None, vitals: Vitals) -> AsyncIterator[str]:
     """Yields the address."""
+    answer = functools.partial(_answer, vitals)
     try:
-        server = await asyncio.start_server(_answer, HOST, usable_port(port, USUAL_PORT))
+        server = await asyncio.start_server(answer, host, usable_port(host, port, USUAL_PORT))
     except OSError:
         if port:
             raise
-        server = await asyncio.start_server(_answer, HOST, 0)  # Another server has just taken the usual one.
+        server = await asyncio.start_server(answer, host, 0)  # Another role has just taken the usual one.
     try:
-        yield f"http://{HOST}:{server.sockets[0].getsockname()[1]}"
+        yield f"http://{address_of(host, server.sockets[0].getsockname()[1])}"
     finally:
         server.close()
 
 
-async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _answer(vitals: Vitals, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError):
         request = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _PATIENCE_S)
-        is_health = request.startswith((b"GET /health ", b"HEAD /health "))
-        status = b"204 No Content" if is_health else b"404 Not Found\r\nContent-Length: 0"
-        writer.write(b"HTTP/1.1 " + status + b"\r\nConnection: close\r\n\r\n")
+        method, _, rest = request.partition(b" ")
+        path = rest.partition(b" ")[0].partition(b"?")[0] if method in (b"GET", b"HEAD") else b""
+        head, body = b"204 No Content", b""
+        if path == b"/ready":
+            status = await vitals.status()
+            body = msgspec.json.encode(status) + b"\n"
+            head = b"200 OK" if status.ready else b"503 Service Unavailable"
+            head += b"\r\nContent-Type: application/json\r\nContent-Length: %d" % len(body)
+        elif path != b"/health":
+            head = b"404 Not Found\r\nContent-Length: 0"
+        writer.write(b"HTTP/1.1 " + head + b"\r\nConnection: close\r\n\r\n" + (body if method == b"GET" else b""))

@@ -1,12 +1,12 @@
 """Questions about jobs, runs and nodes as they are now. Each answer includes the caller's own earlier writes."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 
 from armada_py.api import calls
-from armada_py.errors import InvalidInputError, NotFoundError
+from armada_py.errors import InvalidInputError, NotFoundError, UnavailableError
 from armada_py.events import pb
-from armada_py.log.protocol import start_of
+from armada_py.log.protocol import whole
+from armada_py.server import upkeep
 from armada_py.server.core import Core
 from armada_py.spec.quantities import format_milli
 from armada_py.state.model import MAX_INT
@@ -44,8 +44,12 @@ async def get_job(core: Core, request: calls.GetJob, _user: str) -> JobInfo:
 
 
 async def get_runs(core: Core, request: calls.GetRuns, user: str) -> list[RunInfo]:
-    await get_job(core, calls.GetJob(request.job_id), user)
-    return [run_info(row) for row in await core.queries.runs_of([request.job_id])]
+    job = await get_job(core, calls.GetJob(request.job_id), user)
+    runs = await core.queries.runs_of([request.job_id])
+    if len(runs) < job.runs or not all(run.ended_ns for run in runs):  # Another ingester may write the runs.
+        await core.fresh_views()
+        runs = await core.queries.runs_of([request.job_id])
+    return [run_info(row) for row in runs]
 
 
 async def list_jobs(core: Core, request: calls.ListJobs, _user: str) -> AsyncGenerator[calls.JobPage]:
@@ -73,6 +77,7 @@ async def list_nodes(core: Core, _request: calls.ListNodes, _user: str) -> list[
                 executor=executor_id,
                 pool=executor.pool,
                 status="cordoned" if status == "ready" and executor_id in control.cordons else status,
+                cordon_reason=control.cordons.get(executor_id),
                 runs=room.runs,
                 capacity=_quantities(room.capacity),
                 allocated=_quantities({resource: room.used.get(resource, 0) for resource in room.capacity}),
@@ -82,15 +87,20 @@ async def list_nodes(core: Core, _request: calls.ListNodes, _user: str) -> list[
 
 
 async def read_log(core: Core, _request: calls.ReadLog, _user: str) -> AsyncGenerator[calls.LogPage]:
-    log = core.follower.log
-    yield calls.LogPage(log.partitions, [])
-    async for messages in log.read(start_of(log)):
+    log = await whole(core.follower.log)
+    yield calls.LogPage(log.partitions, [], log.base)
+    async for messages in log.batches:
         yield calls.LogPage(log.partitions, messages)
 
 
 async def rebuild_views(core: Core, _request: calls.RebuildViews, _user: str) -> int:
-    await asyncio.shield(core.ingester.rebuild(core.follower.log))
-    return sum((await core.queries.counts(JobFilter())).values())
+    return await upkeep.rebuild_views(core.backends)
+
+
+async def get_status(core: Core, _request: calls.GetStatus, _user: str) -> calls.Status:
+    if core.status is None:
+        raise UnavailableError(core.watchers.closed_because)
+    return await core.status()
 
 
 def _quantities(amounts_milli: Mapping[str, int]) -> dict[str, str]:

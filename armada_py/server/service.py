@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, TypeVar
 
-from armada_py.api import calls
+from armada_py.api import calls, executor_calls
 from armada_py.api.folder import owner_name
-from armada_py.server import event_streams, following, queues, reading, steering, submitting
+from armada_py.server import event_streams, executors, following, queues, reading, steering, submitting
 from armada_py.server.core import Core
 
 R = TypeVar("R")
@@ -29,6 +29,13 @@ CALLS: dict[type, Answerer] = {
     calls.GetJob: reading.get_job,
     calls.GetRuns: reading.get_runs,
     calls.RebuildViews: reading.rebuild_views,
+    calls.GetStatus: reading.get_status,
+    calls.CordonExecutor: executors.cordon,
+    calls.RemoveExecutor: executors.remove,
+    executor_calls.Join: executors.join,
+    executor_calls.Renew: executors.renew,
+    executor_calls.Report: executors.report,
+    executor_calls.PutOutput: executors.put_output,
 }
 STREAMS: dict[type, Streamer] = {
     calls.ListJobs: reading.list_jobs,
@@ -37,6 +44,8 @@ STREAMS: dict[type, Streamer] = {
     calls.FollowJobSet: following.follow_job_set,
     calls.ReadOutput: following.output,
     calls.ReadEvents: event_streams.read_events,
+    calls.DrainExecutor: executors.drain,
+    executor_calls.FollowLeases: executors.follow_leases,
 }
 
 

@@ -1,63 +1,167 @@
-"""Work on a data folder that needs its server to be stopped."""
+"""An operator's work on stored data: importing, trimming, pruning and rebuilding."""
 
 import contextlib
 import os
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
 
 from armada_py.api.folder import DataFolder
-from armada_py.errors import InvalidInputError
-from armada_py.events.message import Record
-from armada_py.log.recording import Recording
+from armada_py.errors import InvalidInputError, StorageError
+from armada_py.events import EventSequence
+from armada_py.events.message import Message, Position, Record
+from armada_py.executor.output import output_path
+from armada_py.log.follower import fold_and_report, state_at
+from armada_py.log.opening import file_of, open_log
+from armada_py.log.protocol import Base, Log, whole
+from armada_py.log.recording import Recording, open_recording
 from armada_py.log.sqlite import SqliteLog
 from armada_py.log.sqlite_file import delete_file, naming_errors
-from armada_py.server.core import holding_views, open_core
-from armada_py.views.queries import JobFilter
+from armada_py.server.backends import Backends
+from armada_py.state import snapshot
+from armada_py.state.fold import time_of
+from armada_py.views import ingester, pruning
+from armada_py.views.projection import installed_projections
+from armada_py.views.queries import JobFilter, Queries
 
 
-async def import_log(folder: DataFolder, recording: Recording) -> int:
-    """Makes the recording the folder's log, whole or not at all. Returns the number of messages."""
-    folder.create()
-    with folder.held():
-        await _require_no_messages(folder)
-        staged = folder.log.with_name("importing.db")
-        delete_file(staged)
+async def import_log(backends: Backends, file: Path) -> int:
+    """Makes the recording the log, which must be empty. Returns the number of messages."""
+    if path := file_of(backends.log_url):
+        with contextlib.ExitStack() as stack:
+            recording = stack.enter_context(open_recording(file))
+            if not backends.settings.log:
+                backends.folder.create()
+                stack.enter_context(backends.folder.held())
+            return await _import_file(path, recording)
+    # A topic cannot be filled aside and swapped in, so the whole file is checked before any of it is published.
+    with open_recording(file) as recording:
+        count = sum(1 for _ in recording.messages())
+    with open_recording(file) as recording:
+        log = await open_log(backends.log_url, backends.settings.pulsar, recording.partitions)
         try:
-            count = await _fill(SqliteLog(staged, recording.partitions), recording)
-            delete_file(folder.log)
-            with naming_errors(folder.log):
-                staged.replace(folder.log)
-                descriptor = os.open(folder.path, os.O_RDONLY)
-                os.fsync(descriptor)
-                os.close(descriptor)
-        finally:
-            delete_file(staged)
-    return count
-
-
-async def rebuild_views(folder: DataFolder) -> int:
-    """Begins with a new file, so it also mends views that will not open. Returns the number of jobs."""
-    folder.require_log()
-    async with holding_views(folder):
-        delete_file(folder.views)
-        async with open_core(folder) as core:
-            return sum((await core.queries.counts(JobFilter())).values())
-
-
-async def _require_no_messages(folder: DataFolder) -> None:
-    if folder.log.exists():
-        log = SqliteLog(folder.log)
-        try:
-            if any((await log.ends()).values()):
-                raise InvalidInputError(f"the log in {folder} is not empty. Import into a new folder")
+            await _require_empty(log, "the topic", "Import into a new topic")
+            await _fill(log, recording)
+            # A send that the client repeated by itself would shift every ordinal after it.
+            if sum([len(batch) async for batch in (await whole(log)).batches]) != count:
+                raise StorageError("the topic does not hold exactly the file's messages. Import into a new topic")
         finally:
             await log.close()
-
-
-async def _fill(log: SqliteLog, recording: Recording) -> int:
-    count = 0
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(log.close)
-        async for batch in recording.batches():
-            await log.append([Record(message.partition, message.payload) for message in batch])
-            count += len(batch)
-        log.checkpoint()
     return count
+
+
+async def trim_log(backends: Backends, before_ns: int) -> int:
+    """Replaces the messages from before then with a snapshot. Returns how many went.
+
+    It stops short of any message that some view lacks, so every ingester can carry on.
+    """
+    async with backends.log() as log, backends.views(log, installed_projections()) as views:
+        if not views.database.adapter.is_shared:
+            await ingester.catch_up(views, log, backends.snapshots(log))
+        positions = await views.positions()
+        names = {name for name, _ in positions} or {""}
+        limits = {
+            index: min(positions.get((name, index), Position()).ordinal for name in names)
+            for index in range(log.partitions)
+        }
+        recorded = await whole(log)
+        state = state_at(recorded.base, log.partitions)
+        count = 0
+        async for batch in recorded.batches:
+            for message in batch:
+                if message.ordinal < limits[message.partition] and _time_of(message) < before_ns:
+                    count += len(fold_and_report(state, [message]))
+                else:
+                    limits[message.partition] = 0
+            if not any(limits.values()):
+                break
+        if count:
+            await log.trim(Base(state.positions, snapshot.encode(state, log.id)))
+        return count
+
+
+async def prune_views(backends: Backends, before_ns: int) -> int:
+    """Deletes the jobs that ended before then, with their output. Returns how many went."""
+    total = 0
+    async with (
+        backends.log() as log,
+        backends.views(log, installed_projections()) as views,
+        backends.outputs() as outputs,
+    ):
+        await ingester.catch_up(views, log, backends.snapshots(log))
+        async for count, run_ids in pruning.prune(views.database, before_ns):
+            total += count
+            await outputs.delete(run_ids)
+            for run_id in run_ids:
+                output_path(backends.folder.executor, run_id).unlink(missing_ok=True)
+    return total
+
+
+async def rebuild_views(backends: Backends) -> int:
+    """Returns the number of jobs. A file that nobody is using is begun anew, which mends one that will not open."""
+    if not backends.settings.db:
+        _delete_unless_used(backends.folder)
+    async with backends.log() as log, backends.views(log, installed_projections()) as views:
+        await ingester.rebuild(views, log)
+        return sum((await Queries(views.database).counts(JobFilter())).values())
+
+
+def _delete_unless_used(folder: DataFolder) -> None:
+    folder.create()
+    with folder.views_to_ourselves() as ours:
+        if ours:
+            delete_file(folder.views)
+
+
+async def _import_file(path: Path, recording: Recording) -> int:
+    """Whole or not at all."""
+    if path.exists():  # noqa: ASYNC240 - nothing else is waiting
+        existing = SqliteLog(path)
+        try:
+            await _require_empty(existing, f"the log in {path.parent}", "Import into a new folder")
+        finally:
+            await existing.close()
+    staged = path.with_name(f"importing-{path.name}")
+    delete_file(staged)
+    try:
+        log = SqliteLog(staged, recording.partitions)
+        try:
+            count = await _fill(log, recording)
+            log.checkpoint()
+        finally:
+            await log.close()
+        delete_file(path)
+        with naming_errors(path):
+            staged.replace(path)
+            descriptor = os.open(path.parent, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
+    finally:
+        delete_file(staged)
+    return count
+
+
+async def _require_empty(log: Log, name: str, advice: str) -> None:
+    if any((await log.ends()).values()) or await log.base():
+        raise InvalidInputError(f"{name} is not empty. {advice}")
+
+
+async def _fill(log: Log, recording: Recording) -> int:
+    count = 0
+    if recording.base:
+        await log.trim(recording.base)
+    async for batch in recording.whole().batches:
+        await log.append([Record(each.partition, each.payload, _decoded(each).job_set_name) for each in batch])
+        count += len(batch)
+    return count
+
+
+def _time_of(message: Message) -> int:
+    return max(map(time_of, _decoded(message).events), default=0)
+
+
+def _decoded(message: Message) -> EventSequence:
+    try:
+        return EventSequence.FromString(message.payload)
+    except DecodeError:
+        return EventSequence()

@@ -24,7 +24,7 @@ class Watcher:
         self._flag.set()
 
     async def changes(self) -> list[Job]:
-        """Waits for news since the last call. Returns the jobs that changed, of those watched by id."""
+        """Waits for news since the last call. Returns the jobs that changed, of those watched by id or by executor."""
         if not self._watchers.closed_because:
             await self._flag.wait()
         if self._watchers.closed_because and not self._jobs:
@@ -35,7 +35,7 @@ class Watcher:
 
 
 class Watchers:
-    """A key is a job's id, a run's id (for its output), or a queue and job set."""
+    """A key is a job's id, a run's id (for its output), a queue and job set, or an executor's name in a tuple."""
 
     def __init__(self) -> None:
         self._by_key: dict[Hashable, list[Watcher]] = {}
@@ -62,6 +62,9 @@ class Watchers:
             for job in folded.changes:
                 for watcher in self._by_key.get(job.id, ()):
                     watcher.tell(job)
+                for run in job.runs:
+                    for watcher in self._by_key.get((run.executor,), ()):
+                        watcher.tell(job)
 
     def tell(self, key: Hashable) -> None:
         for watcher in self._by_key.get(key, ()):

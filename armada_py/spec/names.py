@@ -9,6 +9,7 @@ from armada_py.text import quoted, suggestion
 MAX_QUEUE_BYTES = 512
 MAX_JOB_SET_BYTES = 1023
 MAX_CLIENT_ID_BYTES = 100
+MAX_EXECUTOR_BYTES = 128
 
 
 def check_names(queue: str, job_set: str) -> None:
@@ -22,6 +23,10 @@ def check_queue_name(name: str, where: Where = ("queue",)) -> None:
 
 def check_job_set_name(name: str, where: Where = ("job_set",)) -> None:
     _check_name(name, where, MAX_JOB_SET_BYTES)
+
+
+def check_executor_name(name: str) -> None:
+    _check_name(name, ("name",), MAX_EXECUTOR_BYTES)
 
 
 def check_client_id(text: str) -> None:

@@ -51,7 +51,9 @@ class Backlog:
     def begin_at_base(self) -> None:
         """For views that are new, on a log that is trimmed."""
         for (name, index), position in self.positions.items():
-            if position.ordinal < self._covers_from[index] and any(name == each.name for each in self._views.projections):
+            if position.ordinal < self._covers_from[index] and any(
+                name == each.name for each in self._views.projections
+            ):
                 raise StorageError(f"the log has been trimmed past the {name} view. Run `armada views rebuild`")
         self.add(as_if_submitted(self._state))
         self._covers_from = [0] * len(self._covers_from)

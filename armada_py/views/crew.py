@@ -33,7 +33,9 @@ class Crew:
                     if is_able():
                         self._signals.send(self._beat)
                     await asyncio.sleep(_BEAT_S)
-                    self._missed = {member: count + 1 for member, count in self._missed.items() if count < _MISSED_BEATS}
+                    self._missed = {
+                        member: count + 1 for member, count in self._missed.items() if count < _MISSED_BEATS
+                    }
                     self._divide()
         finally:
             self._signals.send(IngesterBeat(self._beat.crew, self._beat.member, leaving=True))

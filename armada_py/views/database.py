@@ -130,7 +130,9 @@ class Database:
             versions = dict(connection.query("SELECT name, version FROM schema_versions")) if has_versions else {}
             for name, migrations in schemas.items():
                 if versions.get(name, 0) > len(migrations):
-                    raise StorageError(f"{self.adapter.name}: {name} has version {versions[name]}, from a newer release")
+                    raise StorageError(
+                        f"{self.adapter.name}: {name} has version {versions[name]}, from a newer release"
+                    )
             return {name: rest for name, each in schemas.items() if (rest := each[versions.get(name, 0) :])}
 
         def apply(connection: Connection) -> None:
@@ -138,7 +140,9 @@ class Database:
             for name, migrations in pending(connection).items():
                 for statement in itertools.chain.from_iterable(migrations):
                     connection.change(statement)
-                connection.upsert(Table("schema_versions", ("name", "version"), ("name",)), [(name, len(schemas[name]))])
+                connection.upsert(
+                    Table("schema_versions", ("name", "version"), ("name",)), [(name, len(schemas[name]))]
+                )
 
         if await self._in(self._writer, pending):
             await self.write(apply, alone=True)

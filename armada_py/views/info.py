@@ -117,6 +117,8 @@ class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
     pool: str
     status: str
     """`ready`, `cordoned`, `silent` (its executor has stopped or misses heartbeats) or `lost`."""
+    cordon_reason: str | None
+    """None unless it is cordoned."""
     runs: int
     capacity: dict[str, str]
     allocated: dict[str, str]

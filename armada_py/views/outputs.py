@@ -20,6 +20,7 @@ _MIGRATIONS = (
     ),
 )
 _END = "SELECT next_offset FROM outputs WHERE run_id = ? ORDER BY first_offset DESC LIMIT 1"
+_FROM = "SELECT next_offset, frames FROM outputs WHERE run_id = ? AND first_offset >= ? ORDER BY first_offset LIMIT ?"
 _PIECES_PER_READ = 8
 
 
@@ -42,8 +43,7 @@ class Outputs:
 
     async def read(self, run_id: str, offset: int) -> tuple[Frames, int]:
         await self._migrate()
-        sql = "SELECT next_offset, frames FROM outputs WHERE run_id = ? AND first_offset >= ? ORDER BY first_offset LIMIT ?"
-        pieces = await self._database.query(sql, (run_id, offset, _PIECES_PER_READ))
+        pieces = await self._database.query(_FROM, (run_id, offset, _PIECES_PER_READ))
         frames = [frame for _, data in pieces for frame in msgspec.msgpack.decode(data, type=Frames)]
         return frames, pieces[-1][0] if pieces else offset
 

@@ -16,7 +16,6 @@ Row = Sequence[Any]
 
 
 class Table(msgspec.Struct, frozen=True):
-
     name: str
     columns: tuple[str, ...]
     key: tuple[str, ...]

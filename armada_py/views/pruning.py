@@ -35,12 +35,16 @@ def _some(connection: Connection, state: JobState, before_ns: int) -> tuple[int,
         for table in ("runs", "jobs"):
             connection.change(f"DELETE FROM {table} WHERE {these}", [*job_ids, partition])
     counts = Counter((queue, job_set) for _, _, queue, job_set, duplicate_of in jobs if not duplicate_of)
-    connection.upsert(JOB_SETS, [(*key, *(-count * (each is state) for each in JobState)) for key, count in counts.items()])
+    connection.upsert(
+        JOB_SETS, [(*key, *(-count * (each is state) for each in JobState)) for key, count in counts.items()]
+    )
     return len(jobs), run_ids
 
 
 def _leftovers(connection: Connection) -> None:
     """A job set's events go with its last job, so that a stream never begins in the middle of one."""
-    connection.change(f"DELETE FROM events WHERE (queue, job_set) IN (SELECT queue, job_set FROM job_sets WHERE {_EMPTY})")
+    connection.change(
+        f"DELETE FROM events WHERE (queue, job_set) IN (SELECT queue, job_set FROM job_sets WHERE {_EMPTY})"
+    )
     connection.change(f"DELETE FROM job_sets WHERE {_EMPTY}")
     connection.change("DELETE FROM shapes WHERE digest IN (SELECT digest FROM shapes EXCEPT SELECT shape FROM jobs)")

@@ -1,0 +1,80 @@
+"""The calls that an executor makes, the same within one process and across hosts."""
+
+import msgspec
+
+from armada_py.api.calls import Call, Stream
+from armada_py.state.model import Reason
+
+LOCAL_EXECUTOR = "local"
+"""The executor inside `armada up` on a data folder's own log. Its output stays in that folder."""
+
+
+class Identity(msgspec.Struct, frozen=True):
+    name: str
+    instance: str = ""
+    """Random, and kept in the executor's folder. Two that shared a name would both run its leases."""
+
+
+class Lease(msgspec.Struct, frozen=True, gc=False):
+    """A live run that the fold has accepted, with all that its executor needs."""
+
+    run_id: str
+    job_id: str
+    queue: str
+    job_set: str
+    executor: str
+    node: str
+    pool: str
+    attempt: int
+    array_index: int
+    shape: bytes
+    at_most_once: bool
+    outlives_lease: bool
+    assigned: bool
+    """Whether the log says that the executor has taken it."""
+    stop: Reason | None
+
+
+class Orders(msgspec.Struct, frozen=True, gc=False):
+    leases: list[Lease]
+    """New ones, and those that have changed."""
+    ended: list[str] = []
+    is_complete: bool = False
+    """If so, any run that is not among `leases` has ended."""
+
+
+class Join(Call[list[Lease] | None], frozen=True):
+    """Offers a node. Answers with the leases from before, or None for an unknown executor that offers nothing."""
+
+    who: Identity
+    capacity_milli: dict[str, int]
+
+
+class Renew(Call[float], frozen=True):
+    """A heartbeat. Answers for how many seconds the leases are renewed, counted from when it was sent."""
+
+    who: Identity
+    leaving: bool = False
+
+
+class FollowLeases(Stream[Orders], frozen=True):
+    """The first answer is complete, and is of the log as it is after this request."""
+
+    who: Identity
+
+
+class Report(Call[None], frozen=True):
+    """Serialised events about the executor's own runs. Any other is dropped, with a line in the server's log."""
+
+    who: Identity
+    events: list[bytes]
+
+
+class PutOutput(Call[int | None], frozen=True):
+    """Answers with the offset to go on from, or None if output cannot be stored just now."""
+
+    who: Identity
+    run_id: str
+    offset: int
+    next_offset: int
+    frames: list[tuple[int, bytes]]

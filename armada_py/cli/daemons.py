@@ -1,0 +1,145 @@
+"""The commands that serve until they are stopped: `up`, and each role by itself. `serving` does the work."""
+
+from typing import Annotated, Any
+
+import typer
+
+from armada_py.cli.options import Config, Cpus, Data, Db, Gpus, Log, PulsarAdmin, Url, pairs
+
+
+def _port(help_text: str) -> Any:
+    return typer.Option(min=0, max=65535, metavar="P", help=f"{help_text}, or any free one.")
+
+
+Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Where to listen. By default, loopback only.")]
+Port = Annotated[int | None, _port("For gRPC. By default 50051")]
+HttpPort = Annotated[int | None, _port("For /health and /ready. By default 8080")]
+Tls = Annotated[bool | None, typer.Option("--tls/--no-tls", help="By default it is on beyond loopback.")]
+TlsCert = Annotated[str | None, typer.Option(metavar="FILE", help="By default the server makes its own.")]
+TlsKey = Annotated[str | None, typer.Option(metavar="FILE", help="The certificate's key.")]
+Anonymous = Annotated[
+    bool | None,
+    typer.Option("--allow-anonymous", help="Let anyone who can reach the port run programs, with no token."),
+]
+Memory = Annotated[str | None, typer.Option(metavar="Q", help="Memory to offer. By default, all.")]
+Resource = Annotated[list[str] | None, typer.Option(metavar="NAME=Q", help="Any other resource to offer.")]
+Name = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="The executor's. By default, from the host's.")
+]
+
+_OFFER = ("cpus", "memory", "gpus", "name")
+
+
+def up(
+    data: Data = None,
+    log: Log = None,
+    db: Db = None,
+    pulsar_admin: PulsarAdmin = None,
+    config: Config = None,
+    host: Host = None,
+    port: Port = None,
+    http_port: HttpPort = None,
+    tls: Tls = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    allow_anonymous: Anonymous = None,
+    cpus: Cpus = None,
+    memory: Memory = None,
+    gpus: Gpus = None,
+    resource: Resource = None,
+    name: Name = None,
+) -> None:
+    """Run every role in one process.
+
+    Ctrl-C or TERM stops the jobs that run here and queues them again. HUP leaves them running, for a server that
+    starts within the lease timeout to adopt. With --cpus 0, no job runs here.
+    """
+    _serve(["server", "scheduler", "ingester", "executor"], locals())
+
+
+def server(
+    data: Data = None,
+    log: Log = None,
+    db: Db = None,
+    pulsar_admin: PulsarAdmin = None,
+    config: Config = None,
+    host: Host = None,
+    port: Port = None,
+    http_port: HttpPort = None,
+    tls: Tls = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    allow_anonymous: Anonymous = None,
+) -> None:
+    """Serve the API to clients and executors."""
+    _serve(["server"], locals())
+
+
+def scheduler(
+    data: Data = None,
+    log: Log = None,
+    db: Db = None,
+    pulsar_admin: PulsarAdmin = None,
+    config: Config = None,
+    host: Host = None,
+    http_port: HttpPort = None,
+) -> None:
+    """Decide which job runs where.
+
+    One leads. Any other stands by, and takes over within seconds.
+    """
+    _serve(["scheduler"], locals())
+
+
+def ingester(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME...]", help="Projections. By default, all.")
+    ] = None,
+    data: Data = None,
+    log: Log = None,
+    db: Db = None,
+    pulsar_admin: PulsarAdmin = None,
+    config: Config = None,
+    host: Host = None,
+    http_port: HttpPort = None,
+) -> None:
+    """Write the log into the views.
+
+    Several with the same projections split the partitions between them.
+    """
+    _serve(["ingester"], locals())
+
+
+def executor(
+    url: Url = None,
+    data: Data = None,
+    log: Log = None,
+    db: Db = None,
+    pulsar_admin: PulsarAdmin = None,
+    config: Config = None,
+    host: Host = None,
+    http_port: HttpPort = None,
+    cpus: Cpus = None,
+    memory: Memory = None,
+    gpus: Gpus = None,
+    resource: Resource = None,
+    name: Name = None,
+) -> None:
+    """Run jobs on this machine.
+
+    It joins through the server at --url, with ARMADA_TOKEN. Without --url it uses the log and the database itself.
+    Ctrl-C or TERM stops its jobs and queues them again; HUP leaves them running, for the next start to adopt.
+    """
+    _serve(["executor"], locals())
+
+
+def _serve(roles: list[str], arguments: dict[str, Any]) -> None:
+    """Flags have the names of the settings that they override."""
+    from armada_py.cli.serving import serve
+    from armada_py.cli.settings import settings_from
+
+    flags = dict(arguments)
+    offer = {key: flags.pop(key, None) for key in _OFFER}
+    offer["resources"] = pairs("--resource", flags.pop("resource", None)) or None
+    data, url, names = flags.pop("data"), flags.pop("url", None), flags.pop("names", None)
+    serve(roles, settings_from(flags.pop("config"), flags, offer), data, url, names or [])

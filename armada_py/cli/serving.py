@@ -1,0 +1,85 @@
+"""A daemon's life: start its roles, say that it is ready, and stop on a signal."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+from typing import Any
+
+from armada_py import logs
+from armada_py.api.folder import DataFolder
+from armada_py.cli.printing import amounts
+from armada_py.cli.signals import catching_signals
+from armada_py.client.remote import RemoteApi, Target
+from armada_py.errors import InvalidInputError
+from armada_py.server.health import serve_health
+from armada_py.server.roles import Parting, Role, Running, run_remote_executor, run_roles
+from armada_py.server.settings import Settings
+from armada_py.server.vitals import Vitals
+from armada_py.spec.quantities import format_milli
+from armada_py.text import printable
+
+
+def serve(role_names: list[str], settings: Settings, data: str | None, url: str | None, projections: list[str]) -> None:
+    logs.set_level("info")
+    roles, folder = [Role(name) for name in role_names], DataFolder(data)
+    vitals = Vitals(role_names)
+    is_lone_executor = roles == [Role.EXECUTOR]
+    url = url or os.environ.get("ARMADA_URL") if is_lone_executor else None
+    if is_lone_executor and not url and not settings.log and not data and not folder.log.exists():
+        raise InvalidInputError("name the cluster to join: --url with ARMADA_TOKEN, or --log and --db")
+
+    async def start(stack: contextlib.AsyncExitStack) -> Running:
+        if url:
+            api = await stack.enter_async_context(contextlib.aclosing(RemoteApi(Target(url, None, data))))
+            return await stack.enter_async_context(run_remote_executor(api, folder, settings, vitals))
+        return await stack.enter_async_context(run_roles(folder, settings, roles, projections, vitals))
+
+    async def main() -> None:
+        with catching_signals() as stop:
+            async with contextlib.AsyncExitStack() as stack:
+                http_url = await stack.enter_async_context(serve_health(settings.host, settings.http_port, vitals))
+                with _cancelled_by(stop):  # Reading a long log must not make a daemon deaf to TERM.
+                    running = await start(stack)
+                _announce(running, settings, folder, http_url)
+                dismissed = asyncio.ensure_future(running.dismissed.wait())
+                stack.callback(dismissed.cancel)
+                ends: list[asyncio.Future[Any]] = [stop, dismissed] if is_lone_executor else [stop]
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                if stop.done() and stop.result() == signal.SIGHUP:
+                    running.parting = Parting.LEAVE_RUNNING
+                logs.info("stopping")
+
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(main())
+
+
+@contextlib.contextmanager
+def _cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
+    task = asyncio.current_task()
+
+    def cancel(_: object) -> None:
+        if task:
+            task.cancel()
+
+    stop.add_done_callback(cancel)
+    try:
+        yield
+    finally:
+        stop.remove_done_callback(cancel)
+
+
+def _announce(running: Running, settings: Settings, folder: DataFolder, http_url: str) -> None:
+    agent = running.vitals.agent
+    if agent and agent.offer.capacity_milli:
+        offered = amounts({name: format_milli(name, milli) for name, milli in agent.offer.capacity_milli.items()})
+        logs.info("offering", executor=agent.who.name, resources=offered)
+    if running.url and settings.allow_anonymous:
+        logs.warning("anyone who can reach the port can run programs on every executor")
+    if running.url and not settings.is_loopback:
+        logs.info(f"other hosts join with: armada executor --url {running.url}", token_in=str(folder.token_file))
+        if not settings.uses_tls:
+            logs.warning("without TLS, the token and every job cross the network in the clear")
+    where = f"at {running.url}" if running.url else f"as {agent.who.name if agent else running.vitals.roles[0]}"
+    print(printable(f"ready {where} (HTTP: {http_url}), with data in {folder}"), flush=True)

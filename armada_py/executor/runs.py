@@ -1,0 +1,218 @@
+"""Makes the processes on this machine match the executor's leases, and reports what becomes of them.
+
+Nothing here is kept on disk. The log says which runs are live, and the keeper says which have processes.
+"""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from armada_py import logs
+from armada_py.api.executor_calls import Lease, Orders
+from armada_py.executor import reports
+from armada_py.executor.keeper.handle import Keeper
+from armada_py.executor.keeper.messages import Ended, Output, Report, Started
+from armada_py.executor.keeper.sweep import sweep
+from armada_py.executor.launches import Launches, program_for
+from armada_py.executor.uploads import Uploads
+from armada_py.state.states import Cause
+
+
+class _Local(msgspec.Struct, eq=False):
+    """Our side of one live run."""
+
+    lease: Lease
+    announced: bool = False
+    launched: bool = False
+    stopping: bool = False
+    over: bool = False
+    """Its end is on its way to the log."""
+
+
+class Runs:
+    def __init__(
+        self,
+        folder: Path,
+        launches: Launches,
+        outbox: reports.Outbox,
+        output: Uploads | Callable[[str], None],
+        may_launch: Callable[[], bool],
+    ) -> None:
+        """`output` either uploads runs' output, or is told when there is more of it in the folder."""
+        self._folder = folder
+        self._launches = launches
+        self._outbox = outbox
+        self._output = output
+        self._may_launch = may_launch
+        self._keeper: Keeper | None = None
+        self._keeper_lost = asyncio.Event()
+        self._deadline_s: float | None = None
+        self._runs: dict[str, _Local] = {}
+        self._processes: dict[str, list[str]] = {}
+        """The runs that still have processes, and their GPUs. A run that the log has given up can be among them."""
+        self._leaving: Callable[[Lease], bool] | None = None
+        """Once we are leaving, which runs are to be stopped."""
+        self._progress = asyncio.Event()
+
+    async def adopt(self, leases: list[Lease]) -> None:
+        """Takes over or kills whatever an earlier executor left."""
+        self.obey(Orders(leases))
+        await self._attach()
+        if isinstance(self._output, Uploads):
+            self._output.resume(self._processes)
+
+    def obey(self, orders: Orders) -> None:
+        ended = self._runs.keys() - {lease.run_id for lease in orders.leases} if orders.is_complete else orders.ended
+        for run_id in ended:
+            local = self._runs.pop(run_id, None)
+            if self._keeper and local and local.launched:
+                (self._keeper.stop if run_id in self._processes else self._keeper.forget)(run_id)
+            self._progress.set()
+        for lease in orders.leases:
+            local = self._runs.get(lease.run_id) or self._runs.setdefault(lease.run_id, _Local(lease, lease.assigned))
+            local.lease = lease
+            self._steer(local)
+
+    def renew(self, deadline_s: float) -> None:
+        """By this monotonic time the keeper will have killed every run that may not outlive its lease."""
+        self._deadline_s = deadline_s
+        if self._keeper:
+            self._keeper.renew(deadline_s)
+
+    async def replace_lost_keepers(self) -> None:
+        while True:
+            await self._keeper_lost.wait()
+            self._keeper_lost.clear()
+            await self._attach()
+
+    def begin_leaving(self, *, everything: bool) -> int:
+        """Stops the runs that may not outlive us, or `everything`, and returns how many are left running."""
+
+        def stops(lease: Lease) -> bool:
+            return everything or not lease.outlives_lease
+
+        self._leaving = stops
+        self._steer_all()
+        return sum(local.launched and not local.over and not stops(local.lease) for local in self._runs.values())
+
+    async def until_stopped(self) -> None:
+        await self._until(lambda local: local.over or not local.stopping)
+
+    async def until_reported(self) -> None:
+        await self._until(lambda local: not local.over)
+
+    async def close(self) -> None:
+        """Whatever still runs goes on under the keeper, for the next executor to adopt."""
+        if self._keeper:
+            await self._keeper.close()
+
+    async def _until(self, holds_for_every: Callable[[_Local], bool]) -> None:
+        while not all(map(holds_for_every, self._runs.values())):
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def _attach(self) -> None:
+        early: list[Report] = []
+        keeper = await Keeper.connect(
+            self._folder,
+            lambda report: self._on_report(report) if self._keeper else early.append(report),
+            self._on_lost,
+        )
+        # Whatever the new keeper does not know may have been started by an earlier one, and may still be running.
+        unknown = {*self._runs, *self._processes} - keeper.held.keys()
+        if unknown:
+            await sweep(self._folder, unknown)
+        if self._deadline_s is not None:
+            keeper.renew(self._deadline_s)
+        self._keeper = keeper
+        self._processes = {run_id: held.gpus for run_id, held in keeper.held.items()}
+        for run_id in keeper.held.keys() - self._runs.keys():
+            keeper.stop(run_id)
+        for run_id, local in self._runs.items():
+            local.launched, local.stopping = run_id in keeper.held, False
+            if run_id in unknown and not local.over:
+                never_started = local.lease.at_most_once and not local.lease.assigned
+                self._interrupt(local, "its executor was restarted", may_have_started=not never_started)
+        for report in early:
+            self._on_report(report)
+        self._steer_all()
+
+    def _on_lost(self) -> None:
+        logs.warning("the keeper has died; its runs will be killed and queued again")
+        self._keeper = None
+        self._keeper_lost.set()
+
+    def _steer_all(self) -> None:
+        for local in self._runs.values():
+            self._steer(local)
+
+    def _steer(self, local: _Local) -> None:
+        """Takes the next step that the lease calls for."""
+        lease = local.lease
+        if self._keeper is None or local.over:
+            return
+        if not local.launched:
+            self._launch(self._keeper, local)
+        elif not local.stopping and (lease.stop or (self._leaving and self._leaving(lease))):
+            local.stopping = True
+            self._keeper.stop(lease.run_id)
+
+    def _launch(self, keeper: Keeper, local: _Local) -> None:
+        lease = local.lease
+        if lease.stop or self._leaving:
+            self._interrupt(local, "its executor was stopped", may_have_started=False)
+        elif obstacle := self._launches.obstacle(lease):
+            local.over = True
+            self._outbox.put(reports.failed(lease, Cause.START_FAILED, obstacle))
+        # If GPUs are short, a run that the log has given up is still dying on them.
+        elif self._may_launch() and (gpus := self._free_gpus(program_for(lease.shape).gpus)) is not None:
+            self._announce(local, urgent=lease.at_most_once)
+            if lease.assigned or not lease.at_most_once:  # The log must say that it may have started before it can.
+                local.launched = True
+                self._processes[lease.run_id] = gpus
+                keeper.start(self._launches.start(lease, gpus))
+
+    def _announce(self, local: _Local, at_ns: int = 0, *, urgent: bool = False) -> None:
+        if not local.announced:
+            local.announced = True
+            self._outbox.put(reports.assigned(local.lease), at_ns, urgent=urgent)
+
+    def _on_report(self, report: Report) -> None:
+        local = self._runs.get(report.run_id)
+        if isinstance(report, Output):
+            (self._output.grew if isinstance(self._output, Uploads) else self._output)(report.run_id)
+        elif not isinstance(report, Started):
+            self._on_ended(local, report)
+        elif local:
+            self._announce(local, report.at_ns)
+            self._outbox.put(reports.running(local.lease), report.at_ns, urgent=False)
+
+    def _on_ended(self, local: _Local | None, ended: Ended) -> None:
+        def report() -> None:
+            if local:
+                self._outbox.put(reports.ended(local.lease, ended), ended.at_ns)
+
+        freed_gpus = self._processes.pop(ended.run_id, None)
+        if local:
+            local.over = True
+            self._progress.set()
+        elif self._keeper:
+            self._keeper.forget(ended.run_id)
+        # Whoever sees that a run has ended must find all its output.
+        if ended.output_bytes and isinstance(self._output, Uploads):
+            self._output.finish(ended.run_id, report)
+        else:
+            report()
+        if freed_gpus:
+            self._steer_all()
+
+    def _interrupt(self, local: _Local, why: str, *, may_have_started: bool) -> None:
+        local.over = True
+        self._outbox.put(reports.interrupted(local.lease, why, may_have_started=may_have_started))
+
+    def _free_gpus(self, count: int) -> list[str] | None:
+        taken = {gpu for gpus in self._processes.values() for gpu in gpus} if count else ()
+        free = [gpu for gpu in self._launches.gpus if gpu not in taken][:count]
+        return free if len(free) == count else None

@@ -1,0 +1,202 @@
+"""The server's side of an executor's calls, and an operator's cordon, drain and removal."""
+
+import time
+from collections.abc import AsyncGenerator, Iterable
+
+from google.protobuf.message import DecodeError
+
+from armada_py import logs
+from armada_py.api import calls, executor_calls
+from armada_py.api.executor_calls import Identity, Lease, Orders
+from armada_py.errors import InvalidInputError, NotFoundError, StorageError, UnavailableError
+from armada_py.events import Event, build, ids, pb
+from armada_py.log.signals import OutputGrew
+from armada_py.scheduler.candidate import renew as ask_leader
+from armada_py.server.core import Core, within_bound
+from armada_py.server.steering import ask_across_sets, checked_reason
+from armada_py.spec.names import check_executor_name
+from armada_py.state.model import Executor, Job, JobSet, Run
+from armada_py.state.states import RunState
+from armada_py.text import quoted, suggestion
+
+POOL = "default"
+_REPORTS = frozenset(
+    {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
+)
+
+
+async def join(core: Core, request: executor_calls.Join, user: str) -> list[Lease] | None:
+    who = request.who
+    check_executor_name(who.name)
+    await core.fresh_state()
+    known = core.state.control.executors.get(who.name)
+    if not known and not request.capacity_milli:
+        return None
+    leases = _leases(core.index.runs.get(who.name, {}).items())
+    # While another machine under this name may still be running jobs, we could not tell its runs from lost ones.
+    is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
+    if is_vacant or (known and known.instance == who.instance):
+        nodes = {who.name: request.capacity_milli} if request.capacity_milli else {}
+        await _control(core, build.executor_registered(who.name, POOL, nodes, who.instance), user)
+    if core.state.control.executors[who.name].instance != who.instance:
+        raise InvalidInputError(f"another executor is named {quoted(who.name)}. Stop it, or choose another --name")
+    return leases
+
+
+async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
+    await core.fresh_state()
+    if (await _member(core, request.who)).removed:
+        raise NotFoundError(f"executor {quoted(request.who.name)} has been removed")
+    async with within_bound("no scheduler has answered"):
+        return await ask_leader(core.signals, request.who.name, request.leaving)
+
+
+async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user: str) -> AsyncGenerator[Orders]:
+    name = request.who.name
+    await core.fresh_state()
+    await _member(core, request.who)
+    with core.watchers.watching([(name,)]) as watcher:
+        runs = core.index.runs.get(name, {})
+        told = {run: _gist(job, run) for run, job in runs.items()}
+        yield Orders(_leases(runs.items()), is_complete=True)
+        while True:
+            news, ended = [], []
+            for job in await watcher.changes():
+                for run in job.runs:
+                    if run.live and run.executor == name and told.get(run) != (gist := _gist(job, run)):
+                        told[run] = gist
+                        news.append((run, job))
+                    elif not run.live and run in told:
+                        del told[run]
+                        ended.append(run.id)
+            if news or ended:
+                await _member(core, request.who)
+                yield Orders(_leases(news), ended)
+
+
+async def report(core: Core, request: executor_calls.Report, _user: str) -> None:
+    await _member(core, request.who)
+    try:
+        events = [Event.FromString(data) for data in request.events]
+    except DecodeError as error:
+        raise InvalidInputError(f"a report does not decode: {error}") from None
+    job_sets = [_reported_set(core, request.who.name, event) for event in events]
+    if None in job_sets:
+        await core.fresh_state()  # The executor may have had the lease from a server that is further on.
+        job_sets = [_reported_set(core, request.who.name, event) for event in events]
+    for job_set, event in zip(job_sets, events, strict=True):
+        if job_set is None and not core.state.find(ids.job_id_of(event)):
+            logs.warning("refused a report on an unknown job", executor=request.who.name, job=ids.job_id_of(event))
+        elif job_set is None:
+            logs.info("passed over a report on a run that is not live", executor=request.who.name)
+    await ask_across_sets(core, ((each, event) for each, event in zip(job_sets, events, strict=True) if each), "")
+
+
+async def put_output(core: Core, request: executor_calls.PutOutput, _user: str) -> int | None:
+    await _member(core, request.who)
+    try:
+        async with within_bound("output has not been stored"):
+            end = await core.outputs.put(request.run_id, request.offset, request.next_offset, request.frames)
+    except (StorageError, UnavailableError) as error:
+        logs.debug("cannot store output", cause=str(error))
+        return None
+    core.signals.send(OutputGrew(request.run_id))
+    return end
+
+
+async def cordon(core: Core, request: calls.CordonExecutor, user: str) -> None:
+    await _known(core, request.name)
+    settings = pb.ExecutorSettingsUpserted(
+        executor_id=request.name, cordoned=request.cordoned, reason=checked_reason(request.reason)
+    )
+    await _control(core, Event(executorSettingsUpserted=settings), user)
+
+
+async def drain(core: Core, request: calls.DrainExecutor, user: str) -> AsyncGenerator[int]:
+    await cordon(core, calls.CordonExecutor(request.name, True, request.reason or "draining"), user)
+    why = f"its executor was drained{': ' if request.reason else ''}{request.reason}"
+    with core.watchers.watching([(request.name,)]) as watcher:
+        while runs := core.index.runs.get(request.name):
+            # An at-most-once job could not run again, so it is always waited for.
+            movable = [(run, job) for run, job in runs.items() if not run.stop and not job.shape.at_most_once]
+            stops = [
+                (job.job_set, build.stop_requested(job.id, run.id, pb.JobRunStopRequested.DRAINED, why, user))
+                for run, job in (movable if request.requeue else ())
+            ]
+            yield len(runs)
+            await ask_across_sets(core, stops, user)
+            await watcher.changes()
+    yield 0
+
+
+async def remove(core: Core, request: calls.RemoveExecutor, user: str) -> None:
+    await core.fresh_state()
+    executor = core.state.control.executors.get(request.name) or await _known(core, request.name)
+    runs = core.index.runs.get(request.name)
+    if runs and not request.force and not executor.removed:
+        raise InvalidInputError(
+            f"executor {quoted(request.name)} has {len(runs):,} live runs. Drain it first, or give them up with --force"
+        )
+    await _control(core, Event(executorDeleted=pb.ExecutorDeleted(executor_id=request.name)), user)
+
+
+async def _known(core: Core, name: str) -> Executor:
+    await core.fresh_state()
+    executors = {key: executor for key, executor in core.state.control.executors.items() if not executor.removed}
+    if name not in executors:
+        advice = suggestion(name, executors) or " `armada nodes` lists them."
+        raise NotFoundError(f"executor {quoted(name)} does not exist.{advice}")
+    return executors[name]
+
+
+async def _member(core: Core, who: Identity) -> Executor:
+    for is_fresh in (False, True):
+        executor = core.state.control.executors.get(who.name)
+        if executor and executor.instance == who.instance:
+            return executor
+        if not is_fresh:
+            await core.fresh_state()
+    raise NotFoundError(f"this cluster no longer knows this machine as executor {quoted(who.name)}")
+
+
+async def _control(core: Core, event: Event, user: str) -> None:
+    await core.publish([build.control([event], time.time_ns(), user)])
+    await core.fresh_state()
+
+
+def _reported_set(core: Core, executor: str, event: Event) -> JobSet | None:
+    """The job set of the event's run, if that is a live run of this executor."""
+    kind = event.WhichOneof("event")
+    if kind not in _REPORTS:
+        return None
+    body = getattr(event, kind)
+    job = core.state.find(ids.job_id_in(kind, body))
+    run = job.run(body.preempted_run_id if kind == "jobRunPreempted" else body.run_id) if isinstance(job, Job) else None
+    return job.job_set if isinstance(job, Job) and run and run.live and run.executor == executor else None
+
+
+def _gist(job: Job, run: Run) -> tuple[bool, bool]:
+    """What can change about a run that its executor must hear of."""
+    return run.stop is not None, job.shape.at_most_once and run.state is not RunState.LEASED
+
+
+def _leases(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
+    return [
+        Lease(
+            run.id,
+            job.id,
+            job.job_set.queue,
+            job.job_set.name,
+            run.executor,
+            run.node,
+            run.pool,
+            job.runs.index(run) + 1,
+            job.array_index or 0,
+            job.shape.data,
+            job.shape.at_most_once,
+            job.shape.outlives_lease,
+            run.state is not RunState.LEASED,
+            run.stop,
+        )
+        for run, job in runs
+    ]
