@@ -9,6 +9,9 @@ import msgspec
 from armada_py.events import pb
 from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue
 
+_MAX_NAME_LENGTH = 1024
+"""Every lease repeats these names, and must fit in a message."""
+
 
 def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
     factor = body.priority_factor if 1 <= body.priority_factor < math.inf else 1.0
@@ -20,9 +23,12 @@ def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
         control.queues.pop(body.name, None)
 
 
-def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> None:
+def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str | None:
+    if max(map(len, (body.executor_id, body.pool, *(node.name for node in body.nodes)))) > _MAX_NAME_LENGTH:
+        return f"it registers an executor, pool or node with a name of more than {_MAX_NAME_LENGTH} characters"
     nodes = {node.name: Node(node.name, _in_order(node.capacity_milli), _in_order(node.labels)) for node in body.nodes}
     control.executors[body.executor_id] = Executor(body.executor_id, body.pool, tuple(nodes.values()))
+    return None
 
 
 def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -> None:
@@ -54,7 +60,7 @@ def _in_order(protobuf_map: Any) -> dict[str, Any]:
     return dict(sorted(protobuf_map.items()))
 
 
-CONTROL_RULES: dict[str, Callable[[Control, Any], None]] = {
+CONTROL_RULES: dict[str, Callable[[Control, Any], str | None]] = {
     "queueUpserted": _queue_upserted,
     "queueDeleted": _queue_deleted,
     "executorRegistered": _executor_registered,
@@ -64,3 +70,4 @@ CONTROL_RULES: dict[str, Callable[[Control, Any], None]] = {
     "executorSettingsDeleted": _settings_deleted,
     "schedulerConfigured": _scheduler_configured,
 }
+"""A rule that refuses its event returns the cause."""

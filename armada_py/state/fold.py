@@ -75,14 +75,25 @@ def time_of(event: Any) -> int:
 class _Step:
     """The folding of one sequence."""
 
-    __slots__ = ("_folded", "_job_set", "_max_id_length", "_partition", "_repeated", "_sequence", "_state", "_user")
+    __slots__ = (
+        "_digest",
+        "_folded",
+        "_job_set",
+        "_max_id_length",
+        "_partition",
+        "_repeated",
+        "_sequence",
+        "_state",
+        "_user",
+    )
 
     def __init__(self, state: State, partition: Partition, message: Message, sequence: EventSequence) -> None:
         self._state = state
         self._partition = partition
         self._sequence = sequence
         self._user = sequence.user_id
-        self._repeated: bool | None = None
+        self._digest = b""
+        self._repeated = False
         key = (sequence.queue, sequence.job_set_name)
         self._job_set = partition.job_sets.get(key) or JobSet(partition.index, *key)
         self._folded = Folded(message, *key)
@@ -180,7 +191,9 @@ class _Step:
         if kind in CONTROL_RULES:
             if self._partition.index != CONTROL_PARTITION or self._is_repeat(at_ns):
                 return False
-            CONTROL_RULES[kind](self._state.control, body)
+            if problem := CONTROL_RULES[kind](self._state.control, body):
+                self._folded.problem = problem
+                return False
             self._folded.control = True
             return True
         if kind == "partitionMarker":
@@ -211,10 +224,12 @@ class _Step:
         if self._is_too_old(at_ns):
             return True
         partition = self._partition
-        if self._repeated is None:
-            digest = hashlib.blake2b(self._folded.message.payload, digest_size=12).digest()
-            self._repeated = digest in partition.requests
-            partition.requests.setdefault(digest, at_ns)
+        if not self._digest:
+            self._digest = hashlib.blake2b(self._folded.message.payload, digest_size=12).digest()
+            self._repeated = self._digest in partition.requests
+        if not self._repeated:
+            # The digest must outlast the newest request of its message, which need not be the first.
+            partition.requests[self._digest] = max(at_ns, partition.requests.get(self._digest, 0))
             partition.oldest_ns = min(partition.oldest_ns, at_ns)
         return self._repeated
 

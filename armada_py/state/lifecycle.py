@@ -159,7 +159,8 @@ def _requeued(job: Job, body: pb.JobRequeued, at_ns: int, _user: str) -> bool:
 def _succeeded(job: Job, _body: pb.JobSucceeded, at_ns: int, _user: str) -> bool:
     job.state, job.changed_ns = _SUCCEEDED, at_ns
     for run in job.runs:
-        if run.live and run is job.runs[-1]:
+        # A foreign scheduler may end a job with no word on its run. That was the last, unless another has succeeded.
+        if run.live and run is job.runs[-1] and not any(each.state is _RUN_SUCCEEDED for each in job.runs):
             run.state, run.live, run.ended_ns = _RUN_SUCCEEDED, False, at_ns
         elif run.live:
             _end_run(run, Reason(Cause.SUPERSEDED), NO_RESULT, at_ns)

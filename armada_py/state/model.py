@@ -161,7 +161,7 @@ class Partition:
         self.undecodable = 0
         self.horizon_ns = 0
         self.oldest_ns = MAX_INT
-        """The earliest time among `tombstones` and `requests`."""
+        """No time among `tombstones` and `requests` is earlier."""
         self.jobs: dict[str, Job] = {}
         self.job_sets: dict[tuple[str, str], JobSet] = {}
         self.tombstones: dict[str, Tombstone] = {}
@@ -169,6 +169,11 @@ class Partition:
         """The job that holds each (queue, client id)."""
         self.requests: dict[bytes, int] = {}
         """Digests of the messages whose events would not be harmless a second time, and when they were created."""
+
+    def __del__(self) -> None:
+        # The collector does not track jobs, so it would never free the cycle between a set and its jobs.
+        for job_set in self.job_sets.values():
+            job_set.jobs.clear()
 
     @property
     def position(self) -> Position:

@@ -1,5 +1,6 @@
 """Snapshots on disk. They are caches: one that cannot be used is passed over with a warning."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -52,7 +53,8 @@ class SnapshotFolder:
             for path in set(self._newest_first()) - set(older[:KEPT]):
                 path.unlink()
         except OSError as error:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
             logs.warning("could not write a snapshot; the next start will read more of the log", cause=str(error))
 
     def _newest_first(self) -> list[Path]:
