@@ -58,7 +58,8 @@ def _ring(pipe: Path) -> None:
         descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError as error:
         if error.errno == errno.ENXIO:  # Its follower has died.
-            pipe.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                pipe.unlink()
         return
     with contextlib.suppress(OSError):  # A full pipe has been rung enough.
         os.write(descriptor, b"!")

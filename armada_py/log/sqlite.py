@@ -8,10 +8,10 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from armada_py.errors import ArmadaError, InvalidInputError, StorageError
+from armada_py.errors import InvalidInputError, StorageError, UnavailableError
 from armada_py.events.message import Cursor, Message, Position, Record
 from armada_py.log.doorbell import Doorbell
-from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, check_records
+from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, DEFAULT_PARTITIONS, MAX_PARTITIONS, check_records
 from armada_py.log.sqlite_file import connect, naming_errors, transaction
 
 VERSION = 1
@@ -43,7 +43,10 @@ class SqliteLog:
 
     def __init__(self, path: Path, partitions: int | None = None) -> None:
         """Opens the log, or creates it. `partitions`, if given, must match that of a log that exists."""
+        if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+            raise InvalidInputError(f"a log has from 1 to {MAX_PARTITIONS} partitions, not {partitions}")
         self._path = path
+        self._closed = False
         with naming_errors(path), contextlib.ExitStack() as on_error:
             self._writer = on_error.enter_context(contextlib.closing(connect(path, durable=True)))
             self.id, self.partitions = self._describe(partitions)
@@ -57,6 +60,8 @@ class SqliteLog:
 
     async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
         check_records(records, self.partitions)
+        if self._closed:
+            raise UnavailableError(f"{self._path} has been closed")
         stored: asyncio.Future[dict[int, Cursor]] = asyncio.get_running_loop().create_future()
         self._waiting.append((records, stored))
         if self._committer is None:
@@ -98,6 +103,7 @@ class SqliteLog:
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
+        self._closed = True
         if self._committer:
             await asyncio.shield(self._committer)
         self._thread.shutdown()
@@ -117,7 +123,9 @@ class SqliteLog:
             raise StorageError(f"{self._path} is a SQLite file, but not a log")
         if (version := self._pragma("user_version")) != VERSION:
             raise StorageError(f"{self._path} has format version {version}, and this release reads version {VERSION}")
-        log_id, stored = self._writer.execute("SELECT id, partitions FROM log").fetchone()
+        if (row := self._writer.execute("SELECT id, partitions FROM log").fetchone()) is None:
+            raise StorageError(f"{self._path} is damaged: it has lost its id and its number of partitions")
+        log_id, stored = row
         if partitions not in (None, stored):
             raise InvalidInputError(f"{self._path} has {stored} partitions, which cannot be changed to {partitions}")
         return log_id, stored
@@ -134,18 +142,18 @@ class SqliteLog:
                 for (_, stored), outcome in zip(group, outcomes, strict=True):
                     if stored.cancelled():
                         continue
-                    if isinstance(outcome, ArmadaError):
+                    if isinstance(outcome, Exception):
                         stored.set_exception(outcome)
                     else:
                         stored.set_result(outcome)
         finally:
             self._committer = None
 
-    def _commit(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | ArmadaError]:
+    def _commit(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | Exception]:
         try:
             with naming_errors(self._path), transaction(self._writer):
                 cursors = [{record.partition: self._insert(record) for record in records} for records, _ in group]
-        except ArmadaError as error:
+        except Exception as error:  # Whatever it is, its callers must not wait for ever.
             return [error] * len(group)
         self._doorbell.ring_others()
         return cursors

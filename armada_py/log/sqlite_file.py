@@ -3,12 +3,14 @@
 import contextlib
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from armada_py.errors import ArmadaError, StorageError, UnavailableError
 
 _BUSY_TIMEOUT_S = 10
+_BUSY_RETRY_S = 0.005
 
 
 class DamagedFileError(StorageError):
@@ -22,7 +24,7 @@ def connect(path: Path, *, durable: bool) -> sqlite3.Connection:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
     try:
-        connection.execute("PRAGMA journal_mode = WAL")
+        _use_write_ahead_log(connection)
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         connection.execute(f"PRAGMA fullfsync = {int(durable)}")  # On macOS a plain fsync stops at the drive's cache.
     except sqlite3.Error:
@@ -57,6 +59,19 @@ def naming_errors(path: Path) -> Iterator[None]:
         raise _named(path, error) from error
     except OSError as error:
         raise StorageError(f"{path}: {error.strerror}") from error
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock that this takes on a new file, so two who create one at once must."""
+    deadline = time.monotonic() + _BUSY_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() >= deadline:
+                raise
+        time.sleep(_BUSY_RETRY_S)
 
 
 def _named(path: Path, error: sqlite3.DatabaseError) -> ArmadaError:
