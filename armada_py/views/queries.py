@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from armada_py.errors import InvalidInputError
+from armada_py.state.model import MAX_INT
 from armada_py.state.states import JobState
 from armada_py.views.info import JobSetInfo
 from armada_py.views.sqlite import SqliteViews
@@ -35,21 +37,22 @@ class Queries:
 
     async def list_jobs(self, where: JobFilter, limit: int | None = None) -> AsyncIterator[list[ShapedJob]]:
         """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
-        conditions, parameters = _conditions(where)
-        conditions.append("duplicate_of = ''")
-        if where.states:
-            # With a job set named, "+" keeps SQLite on that set's index.
-            conditions.append(f"{'+' if where.job_set else ''}state IN ({_marks(where.states)})")
-            parameters += [state.value for state in where.states]
-        matching, order = " AND ".join(conditions), ", ".join(_ORDER)
+        if limit is not None and limit < 0:
+            raise InvalidInputError(f"a limit cannot be negative, and {limit} is")
+        order = ", ".join(_ORDER)
         after: Sequence[Any] = (-1, "", 0)
         if limit is not None:
-            newest_first = ", ".join(f"{column} DESC" for column in _ORDER)
-            last_left_out = f"SELECT {order} FROM jobs WHERE {matching} ORDER BY {newest_first} LIMIT 1 OFFSET ?"
-            after = next(iter(await self._query(last_left_out, [*parameters, limit])), after)
-        page = f"{_JOBS} AND {matching} AND ({order}) > (?, ?, ?) ORDER BY {order} LIMIT ?"
+            keys, parameters = _by_state(f"SELECT {order} FROM jobs WHERE TRUE", [], where)
+            last_left_out = f"{keys} ORDER BY {', '.join(f'{column} DESC' for column in _ORDER)} LIMIT 1 OFFSET ?"
+            after = next(iter(await self._query(last_left_out, [*parameters, min(limit, MAX_INT)])), after)
         left = limit
-        while left != 0 and (jobs := _shaped(await self._query(page, [*parameters, *after, min(PAGE, left or PAGE)]))):
+        while left != 0:
+            page, parameters = _by_state(f"{_JOBS} AND ({order}) > (?, ?, ?)", after, where)
+            jobs = _shaped(
+                await self._query(f"{page} ORDER BY {order} LIMIT ?", [*parameters, min(PAGE, left or PAGE)])
+            )
+            if not jobs:
+                return
             yield jobs
             after = [getattr(jobs[-1][0], column) for column in _ORDER]
             left = None if left is None else left - len(jobs)
@@ -101,11 +104,20 @@ class Queries:
         return await self._query(sql, (queue, job_set, partition, start, _EVENT_PAGE))
 
     async def _by_keys(self, select_where_column: str, keys: Sequence[str]) -> list[Any]:
-        rows = []
+        rows, keys = [], list(dict.fromkeys(keys))
         for start in range(0, len(keys), PAGE):
             chunk = keys[start : start + PAGE]
             rows += await self._query(f"{select_where_column} IN ({_marks(chunk)})", chunk)
         return rows
+
+
+def _by_state(select: str, select_parameters: Sequence[Any], where: JobFilter) -> tuple[str, list[Any]]:
+    """`select`, narrowed to the filter once for each state. Each is a range of an index, so ordering only merges."""
+    conditions, parameters = _conditions(where)
+    states = dict.fromkeys(where.states or JobState)
+    one = " AND ".join([select, *conditions, "duplicate_of = ''", "state = ?"])
+    values = [value for state in states for value in (*select_parameters, *parameters, state.value)]
+    return " UNION ALL ".join([one] * len(states)), values
 
 
 def _conditions(where: JobFilter) -> tuple[list[str], list[Any]]:
@@ -114,7 +126,8 @@ def _conditions(where: JobFilter) -> tuple[list[str], list[Any]]:
         conditions.append("job_set = ?")
         parameters.append(where.job_set)
     if where.queue is not None:
-        conditions.append("queue = ?" if where.job_set is None else "+queue = ?")
+        # With a job set named, the concatenation keeps the planner on that set's index.
+        conditions.append("queue = ?" if where.job_set is None else "queue || '' = ?")
         parameters.append(where.queue)
     return conditions, parameters
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from armada_py import logs
-from armada_py.errors import StorageError
+from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events.message import Position
 from armada_py.log.sqlite_file import DamagedFileError, connect, delete_file, naming_errors, transaction
+from armada_py.text import quoted
 from armada_py.views.projection import Projection, Row, Table, Write
 
 T = TypeVar("T")
@@ -85,7 +86,12 @@ class SqliteViews:
             await self._in(self._write_thread, self._writer.rollback)
 
     async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        return await self._in(self._read_thread, lambda: self._reader.execute(sql, parameters).fetchall())
+        try:
+            return await self._in(self._read_thread, lambda: self._reader.execute(sql, parameters).fetchall())
+        except UnicodeEncodeError as error:
+            raise InvalidInputError(f"{quoted(error.object)} is not valid UTF-8") from error
+        except OverflowError as error:
+            raise InvalidInputError("a number in the query is too large") from error
 
     def close(self) -> None:
         self._write_thread.shutdown()

@@ -77,10 +77,10 @@ JOBS_MIGRATIONS = (
             duplicate_of TEXT NOT NULL,
             submitted_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, changed_ns BIGINT NOT NULL,
             PRIMARY KEY (job_id, log_partition))""",
-        "CREATE INDEX jobs_by_time ON jobs (submitted_ns, job_id)",
-        "CREATE INDEX jobs_by_state ON jobs (state, submitted_ns, job_id)",
-        "CREATE INDEX jobs_by_queue ON jobs (queue, submitted_ns, job_id)",
-        "CREATE INDEX jobs_by_set ON jobs (job_set, submitted_ns, job_id)",
+        # A listing merges one range for each state, so it reads no job of a state that it does not show.
+        "CREATE INDEX jobs_by_state ON jobs (state, submitted_ns, job_id, log_partition)",
+        "CREATE INDEX jobs_by_queue ON jobs (queue, state, submitted_ns, job_id, log_partition)",
+        "CREATE INDEX jobs_by_set ON jobs (job_set, state, submitted_ns, job_id, log_partition)",
         "CREATE TABLE shapes (digest BLOB PRIMARY KEY, external_job_uri TEXT NOT NULL, data BLOB NOT NULL)",
     ),
 )
