@@ -161,7 +161,10 @@ class _Round:
 
     def _pieces(self) -> Iterator[tuple[int, EventSequence]]:
         for (partition, queue, job_set), events in self._events.items():
-            for piece in split(build.sequence(queue, job_set, events, self._facts.now_ns)):
+            # A clock that ran ahead may have set the horizon. What is dated before it could be passed over, and
+            # would then be decided again without end.
+            at_ns = max(self._facts.now_ns, self._state.partitions[partition].horizon_ns)
+            for piece in split(build.sequence(queue, job_set, events, at_ns)):
                 yield partition, piece
 
 
