@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parent.parent
 ARMADA = str(Path(sys.executable).with_name("armada"))
 
@@ -61,3 +63,20 @@ def serving(data, *flags, **options):
     finally:
         server.stop()
     assert "Traceback" not in server.stderr, server.stderr
+
+
+def keepers_of(data):
+    """The live keeper processes of this data folder, and of no other."""
+    wanted = ["armada_py.executor.keeper", str(Path(data) / "executor")]
+    return [each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-4:-2] == wanted]
+
+
+@contextlib.contextmanager
+def started(*words, **options):
+    """The command in the background, with pipes. It is ended with the block if it still runs."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([ARMADA, *map(str, words)], **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
