@@ -3,7 +3,7 @@
 import functools
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -15,6 +15,13 @@ from armada_py.text import quoted, suggestion
 
 S = TypeVar("S", bound=msgspec.Struct)
 T = TypeVar("T")
+
+_PLAIN: dict[type, Callable[[Any], object]] = {
+    str: str.__str__,
+    numbers.Integral: int,
+    numbers.Real: float,
+    Mapping: dict,
+}
 
 
 class HasJobId(Protocol):
@@ -102,7 +109,7 @@ def _decoders(kind: type[msgspec.Struct]) -> list[tuple[str, msgspec.msgpack.Dec
 
 def _plain(value: Any) -> object:
     """What stands for a built-in type, as numpy's numbers do."""
-    for kind, convert in ((str, str.__str__), (numbers.Integral, int), (numbers.Real, float), (Mapping, dict)):
+    for kind, convert in _PLAIN.items():
         if isinstance(value, kind):
             return convert(value)
     raise TypeError(f"cannot be of type {type(value).__name__}")

@@ -8,8 +8,6 @@ from typing import TypeVar
 from armada_py.api import calls
 from armada_py.client import submitting
 from armada_py.client.arguments import OutputStream, checked, seconds_of
-from armada_py.client.arguments import job_id_of as job_id_of
-from armada_py.client.arguments import job_ids_of as job_ids_of
 from armada_py.client.arguments import states_of as states_of
 from armada_py.errors import InvalidInputError
 from armada_py.events import EventSequence

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import math
 import os
 import re
 import time
@@ -24,6 +25,8 @@ R = TypeVar("R")
 
 PATIENCE_S = 30.0
 """How long a server that has answered before may be away. One that never has is reported at once."""
+_NEW_OUTAGE_S = 30.0
+"""No try takes this long to fail, so a stream that lasted so long was working."""
 _FIRST_DELAY_S = 0.02
 _LONGEST_DELAY_S = 0.5
 _URL = re.compile(r"(?:(?:grpc|http)://)?((?:[\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5})/?", re.ASCII)
@@ -93,7 +96,7 @@ class RemoteApi:
 
     async def stream(self, request: calls.Stream[R]) -> AsyncGenerator[R]:
         rest: calls.Stream[R] | None = request
-        outage = _Outage()
+        outage, last_channel = _Outage(), None
         while rest is not None:
             try:
                 async with self._using() as channel:
@@ -101,7 +104,9 @@ class RemoteApi:
                     try:
                         # A stream may be silent for hours, so its headers are what shows that the server is there.
                         if SERVED in tuple(await call.initial_metadata() or ()):
-                            self._has_answered, outage = True, _Outage()
+                            self._has_answered = True
+                            if channel is not last_channel:  # One that was there all along may only fail again.
+                                outage, last_channel = _Outage(), channel
                         async for data in call:
                             answer = _decoder(type(request)).decode(data)
                             rest = rest and rest.after(answer)
@@ -138,9 +143,13 @@ class RemoteApi:
         try:
             yield channel
         except grpc.aio.AioRpcError as error:
-            if error.code() in _BROKEN and channel is self._channel:
+            if error.code() in _BROKEN and channel is self._channel and not _is_the_servers_word(error):
                 self._retire()  # The server may come back at another address.
             raise self._named(error) from None
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and not task.cancelling():  # gRPC says so when its channel is closed.
+                raise ArmadaError("the client was closed during this call") from None
+            raise
         finally:
             self._in_flight -= 1
             if not self._in_flight:  # Closing a channel would cancel the calls that are still on it.
@@ -148,7 +157,7 @@ class RemoteApi:
 
     def _named(self, error: grpc.aio.AioRpcError) -> ArmadaError:
         details = printable(error.details() or "")
-        if SERVED in tuple(error.trailing_metadata() or ()):
+        if _is_the_servers_word(error):
             self._has_answered = True
             return error_for(error.code(), details)
         if error.code() in _BROKEN:
@@ -160,16 +169,24 @@ class RemoteApi:
 
 class _Outage:
     def __init__(self) -> None:
-        self._deadline_s: float | None = None
+        self._deadline_s = 0.0
+        self._last_failure_s = -math.inf
         self._delay_s = _FIRST_DELAY_S
 
     async def wait(self, error: UnavailableError, has_answered: bool) -> None:
         """Pauses before the next try, or raises `error` if there is to be none."""
-        self._deadline_s = self._deadline_s or time.monotonic() + PATIENCE_S
-        if not has_answered or time.monotonic() > self._deadline_s:
+        now_s = time.monotonic()
+        if now_s - self._last_failure_s > _NEW_OUTAGE_S:
+            self._deadline_s = now_s + PATIENCE_S
+        self._last_failure_s = now_s
+        if not has_answered or now_s > self._deadline_s:
             raise error
         await asyncio.sleep(self._delay_s)
         self._delay_s = min(self._delay_s * 2, _LONGEST_DELAY_S)
+
+
+def _is_the_servers_word(error: grpc.aio.AioRpcError) -> bool:
+    return SERVED in tuple(error.trailing_metadata() or ())
 
 
 def _address_in(url: str) -> str:

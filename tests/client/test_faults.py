@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from armada_py import (
+    ArmadaError,
     AsyncClient,
     Client,
     JobSpec,
@@ -23,7 +24,8 @@ from armada_py import (
 from armada_py.api import calls
 from armada_py.client import remote, submitting
 from armada_py.events import EventSequence, build
-from armada_py.server import grpc_server, watchers
+from armada_py.server import core, grpc_server, watchers
+from armada_py.views.ingester import Ingester
 from tests.client.rig import fail_appends, until_exists
 from tests.commands import Server
 from tests.waiting import eventually, until
@@ -185,3 +187,22 @@ def test_waits_output_and_events_carry_on_through_a_killed_server(tmp_path):
     finally:
         gate.touch()
         server.stop()
+
+
+def test_a_query_on_views_that_stay_behind_fails_within_a_bound(client, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(core, "LAG_BOUND_S", 0.01)
+    monkeypatch.setattr(Ingester, "reach", lambda *_: asyncio.Event().wait())
+    for query in (client.jobs, client.queues):
+        with pytest.raises(UnavailableError, match="try again"):
+            query()
+
+
+def test_closing_a_client_ends_the_waits_of_other_threads(clients, requests):
+    client = clients["over gRPC"]
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(client.submit("true", queue="held").wait)
+        until(lambda: requests[calls.FollowJobs])
+        client.close()
+        with pytest.raises(ArmadaError, match="closed"):
+            waiting.result()
