@@ -179,6 +179,24 @@ def test_of_two_submits_of_one_id_in_one_round_only_one_runs(cluster):
     assert sorted(job.state for job in jobs) == ["leased", "rejected"]
 
 
+def test_the_round_that_finds_an_executor_silent_already_gives_it_no_work(cluster):
+    cluster.publish(submit(1), build.validated(JOB))
+    assert kinds(cluster.settle({"n1": pb.EXECUTOR_SILENT})) == ["executorStatusChanged"]
+
+
+def test_a_lost_executor_that_has_just_been_heard_from_keeps_its_runs(cluster):
+    cluster.publish(submit(1))
+    cluster.settle()
+    cluster.control(build.executor_status("n1", pb.EXECUTOR_LOST))
+    assert kinds(cluster.settle({"n1": pb.EXECUTOR_READY})) == ["executorStatusChanged"]
+
+
+def test_a_job_whose_lifetime_is_over_is_not_leased_in_the_round_that_ends_it(cluster):
+    cluster.publish(submit(1, lifetime=1), build.validated(JOB))
+    cluster.now_ns += build.NS_PER_S
+    assert kinds(cluster.settle()) == ["jobErrors"]
+
+
 def test_a_round_is_bounded_and_the_next_carries_on(cluster, monkeypatch):
     monkeypatch.setattr(rounds, "MAX_JOBS_PER_PHASE", 2)
     cluster.publish(*(submit(number, cpu="100m") for number in range(1, 6)))

@@ -50,9 +50,10 @@ def test_the_generated_histories_reach_every_kind_of_event_and_every_state():
 
 
 @given(st.lists(st.binary(max_size=40), max_size=5))
-def test_the_fold_takes_any_bytes(payloads):
+def test_the_fold_takes_any_bytes_and_a_snapshot_keeps_what_it_made_of_them(payloads):
     state = state_after(numbered([Record(0, payload) for payload in payloads]))
     assert state.partitions[0].ordinal == len(payloads)
+    assert value_of(restored(state)) == value_of(state)
     check(state)
 
 
