@@ -17,6 +17,10 @@ def main() -> None:
     try:
         try:
             app(prog_name="armada")
+        except SystemExit as leaving:
+            if isinstance(leaving.__context__, BrokenPipeError):  # Typer makes it exit 1, which means failure.
+                raise leaving.__context__ from None
+            raise
         finally:
             sys.stdout.flush()
     except ArmadaError as error:

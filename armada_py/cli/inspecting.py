@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from armada_py.cli.options import Data, Format, JobSet, Output, Queue, States, Url, split_commas
+from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.text import printable, quoted
 
 _TABLE_LIMIT = 1000
@@ -107,7 +108,10 @@ def wait(
     from armada_py.state.states import JobState
     from armada_py.supervision import supervising
 
-    timeout_s = None if timeout is None else parse_seconds(timeout)
+    try:
+        timeout_s = None if timeout is None else parse_seconds(timeout)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"--timeout: {error}") from None
     failed = tuple(state for state in JobState if state.ended and state is not JobState.SUCCEEDED)
 
     async def follow(api: calls.Api) -> int:
@@ -134,23 +138,37 @@ def watch(
     queue: QueueName,
     job_set: JobSetName,
     exit_if_inactive: Annotated[bool, typer.Option("--exit-if-inactive", help="Stop once no job is live.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="armadactl's spelling of -o json.")] = False,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
 ) -> None:
     """Print a job set's events: those so far, then new ones as they happen."""
+    import contextlib
+
     from armada_py.api import calls
     from armada_py.cli.connecting import with_api
-    from armada_py.cli.printing import as_json, local_time
+    from armada_py.cli.printing import as_json, local_time, remark
     from armada_py.client.remote import RemoteApi
 
     async def follow(api: calls.Api) -> None:
-        # With no server nothing more can happen, so the events so far are all there is to wait for.
-        request = calls.ReadEvents(queue, job_set, follow=isinstance(api, RemoteApi), until_inactive=exit_if_inactive)
+        has_server = isinstance(api, RemoteApi)
+        try:
+            async with contextlib.aclosing(api.stream(calls.FollowJobSet(queue, job_set))) as counts:
+                await anext(counts)
+        except NotFoundError as error:
+            if not has_server:
+                raise
+            await api.call(calls.CheckQueue(queue))
+            remark(f"{error} yet; waiting for its first job")
+        # With no server nothing more can happen, so waiting for a live job to end is an error.
+        request = calls.ReadEvents(
+            queue, job_set, follow=has_server or exit_if_inactive, until_inactive=exit_if_inactive
+        )
         async for events in api.stream(request):
             for event in events:
                 line = f"{local_time(event.time)}  {event.job_id}  {event.event:<14}  {event.detail}".rstrip()
-                print(as_json(event) if output is Format.JSON else printable(line))
+                print(as_json(event) if raw or output is Format.JSON else printable(line))
             sys.stdout.flush()
 
     with_api(url, data, follow, only_reads=True)

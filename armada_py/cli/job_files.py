@@ -40,7 +40,7 @@ def read_work(
     work = Work([], {})
     for batch in file.batches:
         try:
-            jobs = [msgspec.structs.replace(job, **overrides) for job in batch.jobs] if overrides else batch.jobs
+            jobs = [_overridden(job, overrides) for job in batch.jobs] if overrides else batch.jobs
         except InvalidInputError as error:
             raise InvalidInputError(f"{path} with these flags: {error}") from None
         in_queue = batch.queue or DEFAULT_QUEUE if queue is None else queue
@@ -50,6 +50,15 @@ def read_work(
         if queue is None:
             work.places.setdefault(in_queue, batch.queue_place)
     return work
+
+
+def _overridden(job: JobSpec, overrides: Mapping[str, object]) -> JobSpec:
+    """`--env` and `--resource` set the names that they give, and keep the file's others."""
+    merged = {
+        field: {**(getattr(job, field) or {}), **value} if isinstance(value, dict) else value
+        for field, value in overrides.items()
+    }
+    return msgspec.structs.replace(job, **merged)
 
 
 async def check_queues(api: calls.Api, work: Work, advice: str = "") -> None:

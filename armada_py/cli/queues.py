@@ -100,13 +100,25 @@ def delete(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url
     return print(f"Deleted queue {printable(name)}" if existed else f"There is no queue {printable(name)}")
 
 
-def show_all(output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
+def show_all(
+    match_labels: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE,...", help="Only with these.")] = None,
+    only_cordoned: Annotated[bool, typer.Option("--only-cordoned", help="Only cordoned queues.")] = False,
+    inverse: Annotated[bool, typer.Option("--inverse", help="The queues that those two leave out.")] = False,
+    output: Output = Format.TEXT,
+    data: Data = None,
+    url: Url = None,
+) -> None:
     """List queues, with how many jobs wait and run in each."""
     from armada_py.api import calls
     from armada_py.cli.connecting import call
     from armada_py.cli.printing import print_json
 
-    queues = call(url, data, calls.ListQueues(), only_reads=True)
+    wanted = pairs("--match-labels", split_commas(match_labels)).items()
+    queues = [
+        queue
+        for queue in call(url, data, calls.ListQueues(), only_reads=True)
+        if (wanted <= queue.labels.items() and (queue.cordoned or not only_cordoned)) != inverse
+    ]
     print_json(queues) if output is Format.JSON else _print_queues(queues)
 
 

@@ -113,7 +113,7 @@ async def _submit_and_wait(
             relay.screen.remark("cancelling; press Ctrl-C again to leave without waiting")
             await api.call(calls.Cancel(unfinished, "`armada run` was interrupted"))
         await following
-    except BrokenPipeError:
+    except OSError:  # A closed pipe or terminal, or a full disk under a redirection.
         await _cancel_unseen(api, relay.unfinished)
         raise
     finally:
@@ -127,6 +127,6 @@ async def _submit_and_wait(
 async def _cancel_unseen(api: calls.Api, job_ids: list[str]) -> None:
     """As in a shell's pipeline, jobs end when their reader does."""
     if job_ids:
-        await api.call(calls.Cancel(job_ids, "the reader of `armada run` has gone"))
+        await api.call(calls.Cancel(job_ids, "`armada run` could not write their output"))
         async for _ in api.stream(calls.FollowJobs(job_ids)):
             pass

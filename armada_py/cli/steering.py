@@ -87,6 +87,8 @@ def preempt(
     if words[0] == "job" and len(words) == 5:
         *words, reason = words
     job_ids, within = _choose(words)
+    if not job_ids:
+        raise InvalidInputError("a job set cannot be preempted. Name its jobs, or use `armada cancel job-set`")
     outcome = call(url, data, calls.Preempt(job_ids, reason, within))
     _report("preemption", outcome, output)
     raise typer.Exit(int(bool(outcome.skipped)))

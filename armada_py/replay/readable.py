@@ -4,6 +4,7 @@ import base64
 import contextlib
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
@@ -28,4 +29,7 @@ def readable(message: Message) -> dict[str, Any]:
             with contextlib.suppress(DecodeError, json_format.Error, ValueError):
                 pod = json_format.MessageToDict(pod_class().FromString(spec))
                 shown["submitJob"]["mainObject"]["pod_spec"]["pod_spec"] = pod
+    if "events" in fields:
+        # Protobuf orders a map differently in each process, and two prints of one log must compare equal.
+        fields["events"] = msgspec.to_builtins(fields["events"], order="sorted")
     return position | fields
