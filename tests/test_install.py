@@ -1,0 +1,52 @@
+"""The package as users get it, run away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.commands import ROOT
+
+pytestmark = pytest.mark.skipif(not shutil.which("uv") and not os.environ.get("CI"), reason="needs uv on PATH")
+
+
+def run(*words, cwd):
+    # A git hook's variables would point git at the checkout.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))}
+    done = subprocess.run(list(map(str, words)), cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a commit, so that uncommitted work counts."""
+    folder = tmp_path_factory.mktemp("repository")
+    run("git", "init", cwd=folder)
+    run("git", f"--git-dir={folder}/.git", "--work-tree=.", "add", "--all", cwd=ROOT)
+    settings = ("user.name=Test", "user.email=test@example.invalid", "commit.gpgsign=false")
+    run("git", *(word for each in settings for word in ("-c", each)), "commit", "-m", "Snapshot", cwd=folder)
+    run("git", "restore", ".", cwd=folder)
+    return folder
+
+
+def install_and_run(requirement, folder):
+    run("uv", "venv", "--python", sys.executable, "venv", cwd=folder)
+    run("uv", "pip", "install", "--python", "venv", "--constraint", ROOT / "requirements.lock", requirement, cwd=folder)
+    shutil.copy(ROOT / "examples/hello.yaml", folder)
+    assert "Hello from armada-py\n" in run(folder / "venv/bin/armada", "run", "hello.yaml", cwd=folder)
+
+
+def test_a_built_wheel_is_typed_and_runs_jobs(repository, tmp_path):
+    run("uv", "build", "--python", sys.executable, "--out-dir", tmp_path, cwd=repository)
+    [wheel] = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {"armada_py/py.typed", "ingesters/py.typed", "ingesters/jobs.py"} <= set(archive.namelist())
+    install_and_run(wheel, tmp_path)
+
+
+def test_an_install_from_git_runs_jobs(repository, tmp_path):
+    install_and_run(f"armada-py @ git+{repository.as_uri()}", tmp_path)
