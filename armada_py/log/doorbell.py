@@ -64,7 +64,8 @@ def _ring(pipe: Path, frame: bytes) -> None:
         descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError as error:
         if error.errno == errno.ENXIO:  # Its listener has died.
-            pipe.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                pipe.unlink()
         return
     with contextlib.suppress(OSError):  # The pipe of a listener that is paused may be full.
         os.write(descriptor, frame)

@@ -42,6 +42,8 @@ class Liveness:
             self._listening_since_s = now_s
         self.next_check_s = math.inf
         statuses = {executor.id: self._status(executor, now_s) for executor in executors.values()}
+        if self.next_check_s < math.inf:  # A pause shows only as a late check, so no pause may fit between two.
+            self.next_check_s = min(self.next_check_s, now_s + self._silence_s / 2)
         return {name: status for name, status in statuses.items() if status != executors[name].status}
 
     def _status(self, executor: Executor, now_s: float) -> pb.ExecutorStatus:

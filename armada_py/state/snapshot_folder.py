@@ -1,5 +1,6 @@
 """Snapshots on disk. They are caches: one that cannot be used is passed over with a warning."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -59,7 +60,8 @@ class SnapshotFolder:
                 if path.stat().st_mtime < time.time() - _ABANDONED_S:
                     path.unlink(missing_ok=True)
         except OSError as error:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
             logs.warning("could not write a snapshot; the next start will read more of the log", cause=str(error))
 
     def _newest_first(self) -> list[Path]:

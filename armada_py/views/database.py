@@ -86,6 +86,10 @@ class Database:
         try:
             async with asyncio.timeout(_QUERY_BOUND_S):
                 return await self._in(self._readers, work)
+        except UnicodeEncodeError as error:
+            raise InvalidInputError(f"{quoted(error.object)} is not valid UTF-8") from error
+        except OverflowError as error:
+            raise InvalidInputError("a number in the query is too large") from error
         except TimeoutError:
             raise UnavailableError(f"{self.adapter.name} has not answered for {_QUERY_BOUND_S} s") from None
 

@@ -32,7 +32,6 @@ _TRANSLATIONS = (
     (re.compile(r"\?"), "%s"),
     (re.compile(r"\bBLOB\b"), "BYTEA"),
     (re.compile(r"\bTEXT\b"), 'TEXT COLLATE "C"'),  # SQLite's order, whatever the database's locale.
-    (re.compile(r"(?<= )\+(?=[a-z])"), ""),  # SQLite's hint to leave a column's index alone.
 )
 _URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with %-escapes in the password"
 

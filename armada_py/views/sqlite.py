@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from armada_py.log.sqlite_file import connect, naming_errors
+from armada_py.log.sqlite_file import DamagedFileError, connect, naming_errors
 from armada_py.views.database import on_conflict
 from armada_py.views.projection import Row, Table
 
@@ -25,8 +25,13 @@ class Sqlite:
     def connect(self) -> "SqliteConnection":
         return SqliteConnection(self.path)
 
-    def naming_errors(self) -> contextlib.AbstractContextManager[None]:
-        return naming_errors(self.path)
+    @contextlib.contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            with naming_errors(self.path):
+                yield
+        except DamagedFileError as error:
+            raise DamagedFileError(f"{error}. Stop what uses it, and delete it") from error
 
 
 class SqliteConnection:
