@@ -1,5 +1,6 @@
 """Results on standard output, as text or JSON, and remarks on standard error. Users' text is printed as text."""
 
+import json
 import re
 import shlex
 import sys
@@ -15,11 +16,13 @@ from armada_py.views.info import JobInfo
 
 _MAX_CELL = 60
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_BEYOND_ASCII = re.compile("[^\x00-\x7e]")
 
 
 def as_json(value: object) -> str:
-    """JSON leaves some control characters as they are, and a terminal would obey them."""
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(value).decode())
+    """Also escapes the control characters that JSON leaves as they are, and all but ASCII unless we write UTF-8."""
+    unsafe = _UNSAFE_IN_JSON if sys.stdout.encoding.lower() == "utf-8" else _BEYOND_ASCII
+    return unsafe.sub(lambda match: json.dumps(match[0])[1:-1], msgspec.json.encode(value).decode())
 
 
 def print_json(value: object) -> None:

@@ -70,6 +70,13 @@ def test_a_limit_that_cuts_the_list_says_so_and_json_has_none_by_default(server,
         assert (piped.wait(30), piped.stderr.read()) == (141, "")
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "latin-1", "utf-8"])
+def test_json_is_valid_in_any_locale(server, client, held, job_set, encoding):
+    client.submit("true", name="café 🚢\x7f", queue=held, job_set=job_set)
+    [job] = server.json("jobs", "--job-set", job_set, env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert job["name"] == "café 🚢\x7f"
+
+
 def test_get_job_shows_each_run(server, client):
     job = client.submit("exit 2", retries=1)
     job.wait()
