@@ -1,0 +1,113 @@
+"""What Pulsar does not remember about a log, kept as JSON notes in a companion topic.
+
+Every process folds the notes in order and the first valid one wins, which settles races without a lock.
+"""
+
+import asyncio
+import contextlib
+import uuid
+
+import msgspec
+
+from armada_py.errors import StorageError
+from armada_py.events.message import Cursor, Position, Record
+from armada_py.log.pulsar.partition import Partition
+
+VERSION = 1
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Note(msgspec.Struct, tag_field="note", tag=str.lower, kw_only=True):
+    log: str
+    version: int = VERSION
+
+
+class Begun(_Note):
+    """Written once the topic exists."""
+
+    partitions: int
+
+
+class Ended(_Note):
+    """The topic was found deleted, so one of the same name will be another log."""
+
+
+class Head(_Note):
+    """The first message that a partition ever had."""
+
+    partition: int
+    cursor: Cursor
+
+
+class Trimmed(_Note):
+    """Written once the whole snapshot is in the base topic, between `after` and `last`."""
+
+    positions: dict[int, Position]
+    snapshot_id: bytes
+    after: Cursor
+    last: Cursor
+    sha256: str
+
+
+Note = Begun | Ended | Head | Trimmed
+
+
+class Catalog:
+    def __init__(self, topic: Partition) -> None:
+        self.topic = topic
+        self.begun: Begun | None = None
+        self.trimmed: Trimmed | None = None
+        self.heads: dict[int, Cursor] = {}
+        self._seen: Cursor = b""
+        self._reading = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        await self._read_to(await self.topic.last())
+
+    async def write(self, note: Note) -> None:
+        """Afterwards the catalog shows whether this note won."""
+        await self._read_to(await self.topic.writer.write([Record(0, msgspec.json.encode(note))]))
+
+    async def begin(self, partitions: int) -> Begun:
+        while not self.begun:
+            await self.write(Begun(partitions, log=uuid.uuid4().hex))
+        return self.begun
+
+    def start(self, partition: int) -> Position:
+        """Where the log now begins."""
+        return self.trimmed.positions.get(partition, Position()) if self.trimmed else Position()
+
+    def would_go_back(self, positions: dict[int, Position]) -> bool:
+        starts = self.trimmed.positions if self.trimmed else {}
+        return any(positions.get(index, Position()).ordinal < start.ordinal for index, start in starts.items())
+
+    async def _read_to(self, last: Cursor) -> None:
+        async with self._reading, contextlib.aclosing(self.topic.between(self._seen, last)) as messages:
+            async for message in messages:
+                self._fold(self._decode(message.payload))
+                self._seen = message.cursor
+
+    def _fold(self, note: Note) -> None:
+        if isinstance(note, Begun):
+            self.begun = self.begun or note
+        elif not self.begun or note.log != self.begun.log:
+            return
+        elif isinstance(note, Ended):
+            self.begun, self.trimmed, self.heads = None, None, {}
+        elif isinstance(note, Head):
+            self.heads.setdefault(note.partition, note.cursor)
+        elif not self.would_go_back(note.positions):
+            self.trimmed = note
+
+    def _decode(self, payload: bytes) -> Note:
+        name = self.topic.topic
+        try:
+            if (version := msgspec.json.decode(payload, type=_Versioned).version) != VERSION:
+                raise StorageError(f"{name} has format version {version}, and this release reads version {VERSION}")
+            note: Note = msgspec.json.decode(payload, type=Note)
+        except msgspec.DecodeError as error:
+            raise StorageError(f"{name} holds a message that is not one of our notes: {error}") from error
+        return note

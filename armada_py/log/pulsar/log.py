@@ -1,0 +1,142 @@
+"""The log in a partitioned Pulsar topic, whose messages are exactly Armada's. Our own records lie in companions."""
+
+import asyncio
+import collections
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+
+from armada_py.errors import InvalidInputError, StorageError
+from armada_py.events.message import Cursor, Message, Position, Record
+from armada_py.log.protocol import MAX_PARTITIONS, Base, check_records
+from armada_py.log.pulsar import native, provision, snapshots
+from armada_py.log.pulsar.address import Address
+from armada_py.log.pulsar.admin import Admin
+from armada_py.log.pulsar.catalog import Catalog
+from armada_py.log.pulsar.connection import Connection, together
+from armada_py.log.pulsar.continuity import Continuity
+from armada_py.log.pulsar.ends import Ends
+from armada_py.log.pulsar.opening import open_topics
+from armada_py.log.pulsar.partition import Partition
+from armada_py.log.pulsar.scan import Scan
+from armada_py.log.pulsar.signals import Signals
+from armada_py.log.pulsar_settings import PulsarSettings
+
+
+class PulsarLog:
+    """It belongs to the event loop that opened it."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        address: Address,
+        admin: Admin | None,
+        log_id: str,
+        catalog: Catalog,
+        partitions: list[Partition],
+    ) -> None:
+        self.id = log_id
+        self.partitions = len(partitions)
+        self._connection = connection
+        self._address = address
+        self._admin = admin
+        self._catalog = catalog
+        self._partitions = partitions
+        self._base_topic: Partition | None = None
+        self._ends = Ends(partitions)
+        self._continuity = Continuity(address, log_id, catalog)
+        self._signals = Signals(connection, address.signals_topic)
+
+    @classmethod
+    async def open(cls, url: str, settings: PulsarSettings, partitions: int | None = None) -> "PulsarLog":
+        """Opens the log, or with the admin URL creates it. `partitions`, if given, must match a log that exists."""
+        address = Address.parse(url)
+        admin = Admin(settings.admin, settings) if settings.admin else None
+        if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+            raise InvalidInputError(f"a log has 1 to {MAX_PARTITIONS} partitions, not {partitions}")
+        connection = await Connection.open(address, settings)
+        try:
+            begun, catalog, opened = await open_topics(connection, address, admin, partitions)
+        except BaseException:
+            await connection.close()
+            raise
+        return cls(connection, address, admin, begun.log, catalog, opened)
+
+    async def append(self, records: Sequence[Record]) -> dict[int, Cursor]:
+        check_records(records, self.partitions)
+        groups = collections.defaultdict(list)
+        for record in records:
+            groups[record.partition].append(record)
+        writes = [self._partitions[index].writer.write(group) for index, group in groups.items()]
+        try:
+            cursors = await asyncio.gather(*writes)
+        finally:
+            for write in writes:
+                write.cancel()
+        if new := groups.keys() - self._catalog.heads.keys():
+            await together(self._continuity.note_head(self._partitions[index]) for index in new)
+        return dict(zip(groups, cursors, strict=True))
+
+    async def ends(self) -> dict[int, Cursor]:
+        return await self._ends.fetch()
+
+    def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        return self._scan().read(dict(after))
+
+    def follow(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
+        return self._scan().follow(dict(after))
+
+    async def base(self) -> Base | None:
+        await self._continuity.refresh()
+        while note := self._catalog.trimmed:
+            try:
+                return await snapshots.load(await self._open_base_topic(), note)
+            except StorageError:
+                await self._continuity.refresh()
+                if self._catalog.trimmed is note:  # Or else a newer trim freed it while we read.
+                    raise
+        return None
+
+    async def trim(self, base: Base) -> None:
+        await self._check_trim(base)
+        if self._admin:
+            await provision.create(self._admin, self._address.base_topic, 1)
+            await provision.keep(self._admin, self._address.base_topic)
+        base_topic = await self._open_base_topic()
+        note, first_chunk = await snapshots.store(base_topic, base, self.id)
+        await self._catalog.write(note)
+        if self._admin and self._catalog.trimmed == note:
+            kept = {self._partitions[index].topic: at.cursor for index, at in base.positions.items() if at.cursor}
+            await provision.release(self._admin, self._address.topic, kept)
+            await provision.release(self._admin, self._address.base_topic, {base_topic.topic: first_chunk})
+
+    def broadcast(self, signal: bytes) -> None:
+        self._signals.broadcast(signal)
+
+    async def listen(self, hear: Callable[[bytes], None]) -> None:
+        await self._signals.listen(hear)
+
+    async def close(self) -> None:
+        try:
+            await asyncio.gather(self._signals.close(), *(each.writer.finish() for each in self._partitions))
+        finally:
+            await self._connection.close()
+
+    def _scan(self) -> Scan:
+        return Scan(self._connection, self._partitions, self._ends, self._continuity)
+
+    async def _open_base_topic(self) -> Partition:
+        if self._base_topic is None:
+            self._base_topic = await Partition.of_companion(self._connection, self._address.base_topic)
+        return self._base_topic
+
+    async def _check_trim(self, base: Base) -> None:
+        await self._continuity.refresh()
+        ends = await self.ends()
+        if not self._admin and any(ends.values()):
+            raise InvalidInputError(f"trimming {self._address.topic} takes Pulsar's admin URL")
+        if self._catalog.would_go_back(base.positions):
+            raise InvalidInputError(f"{self._address.topic} has already been trimmed past that point")
+        for index, position in base.positions.items():
+            if index not in ends or not native.is_cursor(position.cursor) or position.cursor > ends[index]:
+                raise InvalidInputError(f"{self._address.topic} has no such position in partition {index}")
+            if ends[index] and not position.cursor and position != self._catalog.start(index):
+                raise InvalidInputError(f"partition {index} has messages, so its ordinals cannot be moved")
