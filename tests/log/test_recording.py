@@ -6,7 +6,7 @@ from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events import build
 from armada_py.events.message import Record, partition_of
 from armada_py.log.memory import MemoryLog
-from armada_py.log.protocol import start_of
+from armada_py.log.protocol import whole
 from armada_py.log.recording import Recording, export, open_recording, replacing
 from tests.histories import records
 from tests.log.reading import read
@@ -18,7 +18,7 @@ RECORDS = [Record(2, SEQUENCE), Record(0, b"\xff"), Record(2, SEQUENCE), Record(
 async def exported(log):
     await log.append(RECORDS)
     file = io.BytesIO()
-    assert await export(log.partitions, log.read(start_of(log)), file) == len(RECORDS)
+    assert await export(await whole(log), file) == len(RECORDS)
     return file.getvalue()
 
 
