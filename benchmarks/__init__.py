@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks.NAME` runs one, and `python -m benchmarks` runs them all."""
