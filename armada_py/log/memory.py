@@ -5,7 +5,15 @@ import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 
 from armada_py.events.message import Cursor, Message, Position, Record
-from armada_py.log.protocol import DEFAULT_PARTITIONS, Base, check_not_trimmed, check_records, in_batches, start_of
+from armada_py.log.protocol import (
+    DEFAULT_PARTITIONS,
+    Base,
+    check_base,
+    check_not_trimmed,
+    check_records,
+    in_batches,
+    start_of,
+)
 
 
 class MemoryLog:
@@ -52,6 +60,7 @@ class MemoryLog:
         return self._base
 
     async def trim(self, base: Base) -> None:
+        check_base(base, self._first, await self.ends())
         self._messages = [self._from(index, base.positions[index]) for index in range(self.partitions)]
         self._base, self._first = base, base.positions
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from armada_py.errors import InvalidInputError
+from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.log.protocol import Log
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.log.sqlite import SqliteLog
@@ -20,9 +20,12 @@ def file_of(url: str) -> Path | None:
     raise InvalidInputError(f"log: {scheme} is no kind of log. Write pulsar://HOST:PORT/TOPIC or sqlite:PATH")
 
 
-async def open_log(url: str, pulsar: PulsarSettings, partitions: int | None = None) -> Log:
+async def open_log(url: str, pulsar: PulsarSettings, partitions: int | None = None, *, create: bool = True) -> Log:
+    """`partitions`, if given, must match a log that exists."""
     if path := file_of(url):
+        if not create and not path.exists():
+            raise NotFoundError(f"there is no log at {path}")
         return SqliteLog(path, partitions)
     from armada_py.log.pulsar.log import PulsarLog
 
-    return await PulsarLog.open(url, pulsar, partitions)
+    return await PulsarLog.open(url, pulsar, partitions, create)

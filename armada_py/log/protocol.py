@@ -97,6 +97,23 @@ def check_not_trimmed(after: Mapping[int, Position], first: Mapping[int, Positio
             raise StorageError(f"{name}: partition {partition} has been trimmed past message {position.ordinal}")
 
 
+def check_base(base: Base, first: Mapping[int, Position], ends: Mapping[int, Cursor]) -> None:
+    """That a log which begins at `first` and ends at `ends` can be trimmed to `base`."""
+    if base.positions.keys() != ends.keys():
+        raise InvalidInputError(f"a base needs a position in each of the log's {len(ends)} partitions")
+    for partition, position in base.positions.items():
+        start = first.get(partition, Position())
+        if position.ordinal < start.ordinal:
+            raise InvalidInputError(f"partition {partition} has already been trimmed past message {position.ordinal}")
+        if position.cursor > ends[partition] or (ends[partition] and not position.cursor and position != start):
+            raise InvalidInputError(f"partition {partition} has no such position to be trimmed to")
+
+
+def check_partitions(partitions: int | None) -> None:
+    if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+        raise InvalidInputError(f"a log has from 1 to {MAX_PARTITIONS} partitions, not {partitions}")
+
+
 def in_batches(messages: Iterable[Message]) -> Iterator[list[Message]]:
     batch: list[Message] = []
     size = 0

@@ -15,9 +15,10 @@ from armada_py.log.protocol import (
     BATCH_BYTES,
     BATCH_MESSAGES,
     DEFAULT_PARTITIONS,
-    MAX_PARTITIONS,
     Base,
+    check_base,
     check_not_trimmed,
+    check_partitions,
     check_records,
 )
 from armada_py.log.sqlite_file import connect, naming_errors, transaction
@@ -59,8 +60,7 @@ class SqliteLog:
 
     def __init__(self, path: Path, partitions: int | None = None) -> None:
         """Opens the log, or creates it. `partitions`, if given, must match that of a log that exists."""
-        if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
-            raise InvalidInputError(f"a log has from 1 to {MAX_PARTITIONS} partitions, not {partitions}")
+        check_partitions(partitions)
         self._path = path
         self._closed = False
         with naming_errors(path), contextlib.ExitStack() as on_error:
@@ -87,8 +87,7 @@ class SqliteLog:
 
     async def ends(self) -> dict[int, Cursor]:
         with naming_errors(self._path):
-            rows = [self._reader.execute(_LAST, (partition,)).fetchone() for partition in range(self.partitions)]
-        return {partition: row[0].to_bytes(8) if row else b"" for partition, row in enumerate(rows)}
+            return self._ends(self._reader)
 
     async def read(self, after: Mapping[int, Position]) -> AsyncGenerator[list[Message]]:
         scan = _Scan(self._reader, self._path, after)
@@ -167,6 +166,10 @@ class SqliteLog:
             raise InvalidInputError(f"{self._path} has {stored} partitions, which cannot be changed to {partitions}")
         return log_id, stored
 
+    def _ends(self, connection: sqlite3.Connection) -> dict[int, Cursor]:
+        rows = [connection.execute(_LAST, (partition,)).fetchone() for partition in range(self.partitions)]
+        return {partition: row[0].to_bytes(8) if row else b"" for partition, row in enumerate(rows)}
+
     def _pragma(self, name: str) -> int:
         return int(self._writer.execute(f"PRAGMA {name}").fetchone()[0])
 
@@ -202,7 +205,7 @@ class SqliteLog:
 
     def _trim(self, base: Base) -> None:
         with naming_errors(self._path), transaction(self._writer):
-            check_not_trimmed(base.positions, _base_positions(self._writer), str(self._path))
+            check_base(base, _base_positions(self._writer), self._ends(self._writer))
             self._writer.execute("DELETE FROM base")
             self._writer.execute("INSERT INTO base VALUES (?)", (base.snapshot,))
             for partition, first in base.positions.items():

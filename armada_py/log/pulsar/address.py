@@ -24,7 +24,7 @@ class Address(msgspec.Struct, frozen=True):
     def parse(cls, url: str) -> "Address":
         """No message repeats the URL, since a wrong one may hold a secret."""
         scheme, _, rest = url.partition("://")
-        if scheme not in _DEFAULT_PORTS:
+        if (scheme := scheme.lower()) not in _DEFAULT_PORTS:
             raise InvalidInputError(f"the log's URL has the wrong scheme: write {_FORM}")
         if "@" in rest or "?" in rest:
             raise InvalidInputError("the log's URL takes no user, password or query: a token is a setting of its own")

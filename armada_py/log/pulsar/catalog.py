@@ -35,6 +35,10 @@ class Ended(_Note):
     """The topic was found deleted, so one of the same name will be another log."""
 
 
+class Retained(_Note):
+    """A process with the admin URL has set the topics' policies, so those without it need not warn."""
+
+
 class Head(_Note):
     """The first message that a partition ever had."""
 
@@ -52,7 +56,7 @@ class Trimmed(_Note):
     sha256: str
 
 
-Note = Begun | Ended | Head | Trimmed
+Note = Begun | Ended | Retained | Head | Trimmed
 
 
 class Catalog:
@@ -60,6 +64,7 @@ class Catalog:
         self.topic = topic
         self.begun: Begun | None = None
         self.trimmed: Trimmed | None = None
+        self.is_retained = False
         self.heads: dict[int, Cursor] = {}
         self._seen: Cursor = b""
         self._reading = asyncio.Lock()
@@ -80,10 +85,6 @@ class Catalog:
         """Where the log now begins."""
         return self.trimmed.positions.get(partition, Position()) if self.trimmed else Position()
 
-    def would_go_back(self, positions: dict[int, Position]) -> bool:
-        starts = self.trimmed.positions if self.trimmed else {}
-        return any(positions.get(index, Position()).ordinal < start.ordinal for index, start in starts.items())
-
     async def _read_to(self, last: Cursor) -> None:
         async with self._reading, contextlib.aclosing(self.topic.between(self._seen, last)) as messages:
             async for message in messages:
@@ -96,11 +97,20 @@ class Catalog:
         elif not self.begun or note.log != self.begun.log:
             return
         elif isinstance(note, Ended):
-            self.begun, self.trimmed, self.heads = None, None, {}
+            self.begun, self.trimmed, self.is_retained, self.heads = None, None, False, {}
+        elif isinstance(note, Retained):
+            self.is_retained = True
         elif isinstance(note, Head):
             self.heads.setdefault(note.partition, note.cursor)
-        elif not self.would_go_back(note.positions):
+        elif self._may_follow(note):
             self.trimmed = note
+
+    def _may_follow(self, note: Trimmed) -> bool:
+        """A trim frees the chunks before its own, so a snapshot that was written at the same time may be gone."""
+        return not self.trimmed or (
+            note.after >= self.trimmed.last
+            and all(note.positions[index].ordinal >= at.ordinal for index, at in self.trimmed.positions.items())
+        )
 
     def _decode(self, payload: bytes) -> Note:
         name = self.topic.topic

@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import contextlib
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError
 from armada_py.log.pulsar import credentials, native
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar.native import Handle, pulsar
+from armada_py.log.pulsar.probe import probe
 from armada_py.log.pulsar_settings import PulsarSettings
 
 T = TypeVar("T")
@@ -20,7 +20,8 @@ PATIENCE_S = 7
 RETRY_DELAY_S = 0.1
 _ATTEMPT_S = 2
 """The client's backoff doubles for as long as an attempt lasts and cannot be set, so attempts are kept short."""
-_PROBE_S = 5
+_SUSPICION_S = 1
+"""A broker that wants a token logs a greeting as a failed login, so it is greeted only if the client gets nowhere."""
 
 
 class TopicMissingError(StorageError):
@@ -38,10 +39,24 @@ class Connection:
 
     @classmethod
     async def open(cls, address: Address, settings: PulsarSettings) -> "Connection":
+        """Shows a wrong host, port, certificate or token before anything is created."""
         await asyncio.to_thread(credentials.read_token, settings)
         context = await asyncio.to_thread(credentials.tls_context, settings) if address.uses_tls else None
-        await _probe_any(address, context)
-        return cls(address, settings)
+        await probe(address, context)
+        connection = cls(address, settings)
+        # Some brokers make a topic when asked about it, so we ask about the one that stores nothing.
+        lookup = asyncio.create_task(connection.partitions_of(address.signals_topic))
+        try:
+            await asyncio.wait([lookup], timeout=_SUSPICION_S)
+            if not lookup.done():
+                await probe(address, context, greet=True)
+            with contextlib.suppress(TopicMissingError):
+                await lookup
+        except BaseException:
+            lookup.cancel()
+            await connection.close()
+            raise
+        return connection
 
     async def call(self, topic: str, method: Callable[..., None], *arguments: object) -> Any:
         """One attempt at one of the client's asynchronous methods."""
@@ -168,28 +183,3 @@ def _token_or_nothing(settings: PulsarSettings) -> str:
         return credentials.read_token(settings) or ""
     except InvalidInputError:
         return ""
-
-
-async def _probe_any(address: Address, context: ssl.SSLContext | None) -> None:
-    """The client reports a wrong host, port or certificate alike, as a timeout. Our own socket can say which."""
-    probes = [asyncio.create_task(_probe(host, port, context)) for host, port in address.hosts]
-    try:
-        for probe in asyncio.as_completed(probes):
-            if (failure := await probe) is None:
-                return
-    finally:
-        for each in probes:
-            each.cancel()
-    assert failure
-    raise failure
-
-
-async def _probe(host: str, port: int, context: ssl.SSLContext | None) -> ArmadaError | None:
-    loop = asyncio.get_running_loop()
-    try:
-        async with asyncio.timeout(_PROBE_S):
-            transport, _ = await loop.create_connection(asyncio.Protocol, host.strip("[]"), port, ssl=context)
-    except OSError as error:
-        return credentials.connection_failure(f"Pulsar at {host}:{port}", error)
-    transport.abort()
-    return None

@@ -45,14 +45,16 @@ class Continuity:
         return position
 
     async def check(self, partition: Partition, before: Position, messages: list[Message]) -> None:
-        known = before.cursor
-        if not known:
-            known = await self._head(partition, messages[0].cursor)
-            if before.ordinal < self._catalog.start(partition.index).ordinal:
-                raise self._trimmed_away(partition.index, before)
-            if known != messages[0].cursor:
-                raise self._gone(partition.index, before)
-        if not native.in_one_ledger(known, messages[-1].cursor) and not b"" < await partition.oldest() <= known:
+        known = before.cursor or await self._head(partition, messages[0].cursor)
+        is_whole = bool(before.cursor) or known == messages[0].cursor
+        if is_whole and not native.in_one_ledger(known, messages[-1].cursor):
+            is_whole = b"" < await partition.oldest() <= known
+        if not is_whole:
+            await self.refresh()
+        # A head that was noted after a trim is not the partition's first message.
+        if (not is_whole or not before.cursor) and before.ordinal < self._catalog.start(partition.index).ordinal:
+            raise self._trimmed_away(partition.index, before)
+        if not is_whole:
             raise self._gone(partition.index, before)
 
     async def note_head(self, partition: Partition) -> None:

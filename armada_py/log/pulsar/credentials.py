@@ -1,5 +1,6 @@
 """The token and the trusted authorities, which serve both the broker's port and the admin API's."""
 
+import json
 import os
 import re
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, UnavailableError
 from armada_py.log.pulsar_settings import PulsarSettings
 
+OTHER_PROTOCOL = "it hung up, or speaks another protocol. Check the scheme and the port"
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -18,10 +20,11 @@ def read_token(settings: PulsarSettings) -> str | None:
         if token:
             raise InvalidInputError("give Pulsar's token or a file that holds it, not both")
         try:
-            token = Path(settings.token_file).read_text("ascii", "replace")
+            saved = Path(settings.token_file).read_bytes()
         except OSError as error:
             # Without the path, in case the token itself was given in its place.
             raise InvalidInputError(f"cannot read Pulsar's token file: {error.strerror}") from None
+        token = saved.decode(json.detect_encoding(saved), "replace")
     elif not token:
         return None
     if not _TOKEN.fullmatch(token := token.strip()):
@@ -66,5 +69,5 @@ def connection_failure(where: str, error: BaseException | str) -> ArmadaError:
         case OSError(errno=int(number)):
             cause = os.strerror(number).lower()
         case _:
-            cause = "it hung up, or speaks another protocol. Check the scheme and the port"
+            cause = OTHER_PROTOCOL
     return UnavailableError(f"cannot reach {where}: {cause}")

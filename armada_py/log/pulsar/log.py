@@ -4,10 +4,10 @@ import asyncio
 import collections
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 
-from armada_py.errors import InvalidInputError, StorageError
+from armada_py.errors import InvalidInputError, StorageError, UnavailableError
 from armada_py.events.message import Cursor, Message, Position, Record
-from armada_py.log.protocol import MAX_PARTITIONS, Base, check_records
-from armada_py.log.pulsar import native, provision, snapshots
+from armada_py.log.protocol import Base, check_base, check_partitions, check_records
+from armada_py.log.pulsar import provision, snapshots
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar.admin import Admin
 from armada_py.log.pulsar.catalog import Catalog
@@ -46,15 +46,14 @@ class PulsarLog:
         self._signals = Signals(connection, address.signals_topic)
 
     @classmethod
-    async def open(cls, url: str, settings: PulsarSettings, partitions: int | None = None) -> "PulsarLog":
-        """Opens the log, or with the admin URL creates it. `partitions`, if given, must match a log that exists."""
+    async def open(cls, url: str, settings: PulsarSettings, partitions: int | None, create: bool) -> "PulsarLog":
+        """Creating the topic takes the admin URL."""
         address = Address.parse(url)
         admin = Admin(settings.admin, settings) if settings.admin else None
-        if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
-            raise InvalidInputError(f"a log has 1 to {MAX_PARTITIONS} partitions, not {partitions}")
+        check_partitions(partitions)
         connection = await Connection.open(address, settings)
         try:
-            begun, catalog, opened = await open_topics(connection, address, admin, partitions)
+            begun, catalog, opened = await open_topics(connection, address, admin, partitions, create)
         except BaseException:
             await connection.close()
             raise
@@ -96,14 +95,20 @@ class PulsarLog:
         return None
 
     async def trim(self, base: Base) -> None:
-        await self._check_trim(base)
+        await self._continuity.refresh()
+        ends = await self.ends()
+        check_base(base, {index: self._catalog.start(index) for index in ends}, ends)
         if self._admin:
             await provision.create(self._admin, self._address.base_topic, 1)
             await provision.keep(self._admin, self._address.base_topic)
+        elif any(ends.values()):
+            raise InvalidInputError(f"trimming {self._address.topic} takes Pulsar's admin URL (--pulsar-admin)")
         base_topic = await self._open_base_topic()
         note, first_chunk = await snapshots.store(base_topic, base, self.id)
         await self._catalog.write(note)
-        if self._admin and self._catalog.trimmed == note:
+        if self._catalog.trimmed != note:
+            raise UnavailableError(f"another trim of {self._address.topic} ran at the same time, and took its place")
+        if self._admin:
             kept = {self._partitions[index].topic: at.cursor for index, at in base.positions.items() if at.cursor}
             await provision.release(self._admin, self._address.topic, kept)
             await provision.release(self._admin, self._address.base_topic, {base_topic.topic: first_chunk})
@@ -127,16 +132,3 @@ class PulsarLog:
         if self._base_topic is None:
             self._base_topic = await Partition.of_companion(self._connection, self._address.base_topic)
         return self._base_topic
-
-    async def _check_trim(self, base: Base) -> None:
-        await self._continuity.refresh()
-        ends = await self.ends()
-        if not self._admin and any(ends.values()):
-            raise InvalidInputError(f"trimming {self._address.topic} takes Pulsar's admin URL")
-        if self._catalog.would_go_back(base.positions):
-            raise InvalidInputError(f"{self._address.topic} has already been trimmed past that point")
-        for index, position in base.positions.items():
-            if index not in ends or not native.is_cursor(position.cursor) or position.cursor > ends[index]:
-                raise InvalidInputError(f"{self._address.topic} has no such position in partition {index}")
-            if ends[index] and not position.cursor and position != self._catalog.start(index):
-                raise InvalidInputError(f"partition {index} has messages, so its ordinals cannot be moved")

@@ -1,27 +1,27 @@
 """Finding a log's topics, or making them, and agreeing with other processes on which log they are."""
 
 from armada_py import logs
-from armada_py.errors import InvalidInputError, StorageError, UnavailableError
+from armada_py.errors import InvalidInputError, NotFoundError, StorageError
 from armada_py.log.protocol import DEFAULT_PARTITIONS, MAX_PARTITIONS
 from armada_py.log.pulsar import provision
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar.admin import Admin
-from armada_py.log.pulsar.catalog import Begun, Catalog, Ended
+from armada_py.log.pulsar.catalog import Begun, Catalog, Ended, Retained
 from armada_py.log.pulsar.connection import Connection, TopicMissingError, together
 from armada_py.log.pulsar.partition import SUBSCRIPTION, Partition
 
 
 async def open_topics(
-    connection: Connection, address: Address, admin: Admin | None, wanted: int | None
+    connection: Connection, address: Address, admin: Admin | None, wanted: int | None, create: bool
 ) -> tuple[Begun, Catalog, list[Partition]]:
-    names = await _first_lookup(connection, address, admin)
     if admin:
+        if not create and not await provision.is_partitioned(admin, address.topic):
+            raise NotFoundError(f"there is no log at {address.topic}")
         catalog = await _provide(connection, address, admin, wanted)
-        names = await _partition_names(connection, address)
-        _check_count(address, names, wanted)
+        names = await _partition_names(connection, address, wanted)
         await provision.keep(admin, address.topic)
     else:
-        _check_count(address, names, wanted)
+        names = await _partition_names(connection, address, wanted)
         catalog = await _open_catalog(connection, address)
     partitions = [Partition(connection, name, index) for index, name in enumerate(names)]
     if not catalog.begun:
@@ -32,31 +32,31 @@ async def open_topics(
             f"{address.topic} began with {begun.partitions} partitions and now has {len(names)}, which breaks the"
             f" order of its job sets. If it was made again on purpose, delete {address.catalog_topic} too"
         )
-    if not admin:
-        _warn_of_unchecked_policies(address)
+    if not catalog.is_retained:
+        if admin:
+            await catalog.write(Retained(log=begun.log))
+        else:
+            _warn_of_unchecked_policies(address)
     return begun, catalog, partitions
 
 
-async def _first_lookup(connection: Connection, address: Address, admin: Admin | None) -> list[str]:
-    """Shows a wrong port or token before anything is created.
-
-    Some brokers make a topic when asked about it. If we are going to make the log's, we ask about a companion.
-    """
-    try:
-        if not admin:
-            return await _partition_names(connection, address)
-        await connection.partitions_of(address.signals_topic)
-    except TopicMissingError:
-        pass
-    except UnavailableError as error:
-        raise UnavailableError(f"{error}, though its port is open. Check the scheme and the port") from error
-    return []
-
-
-async def _partition_names(connection: Connection, address: Address) -> list[str]:
+async def _partition_names(connection: Connection, address: Address, wanted: int | None) -> list[str]:
     """A lookup, since a producer or a reader would make a missing topic, unpartitioned."""
-    names = await connection.partitions_of(address.topic)
-    return [] if names == [address.topic] else names
+    try:
+        names = await connection.partitions_of(address.topic)
+    except TopicMissingError:
+        names = [address.topic]
+    if names == [address.topic]:
+        create = provision.command_to_create(address.topic, wanted or DEFAULT_PARTITIONS)
+        raise NotFoundError(
+            f"{address.topic} does not exist, or is not partitioned. Give Pulsar's admin URL (--pulsar-admin) to"
+            f" create it, or run: {create}; {provision.commands_to_keep(address.topic)}"
+        )
+    if len(names) > MAX_PARTITIONS:
+        raise InvalidInputError(f"{address.topic} has {len(names)} partitions, and a log at most {MAX_PARTITIONS}")
+    if wanted not in (None, len(names)):
+        raise InvalidInputError(f"{address.topic} has {len(names)} partitions, which cannot be changed to {wanted}")
+    return names
 
 
 async def _provide(connection: Connection, address: Address, admin: Admin, wanted: int | None) -> Catalog:
@@ -69,6 +69,11 @@ async def _provide(connection: Connection, address: Address, admin: Admin, wante
         logs.warning("the topic has been deleted; beginning a new, empty log", topic=address.topic)
         await catalog.write(Ended(log=catalog.begun.log))
     await provision.create(admin, address.topic, wanted or DEFAULT_PARTITIONS)
+    if not await provision.is_partitioned(admin, address.topic):
+        raise InvalidInputError(
+            f"{address.topic} is not partitioned, as happens when a producer connects before the topic is created."
+            " Delete it, or choose another name"
+        )
     await catalog.refresh()
     return catalog
 
@@ -80,19 +85,6 @@ async def _open_catalog(connection: Connection, address: Address) -> Catalog:
     except TopicMissingError as error:
         raise InvalidInputError(f"{error}. Give the admin URL, or run: {_commands_for_companions(address)}") from error
     return catalog
-
-
-def _check_count(address: Address, names: list[str], wanted: int | None) -> None:
-    if not names:
-        create = provision.command_to_create(address.topic, wanted or DEFAULT_PARTITIONS)
-        raise InvalidInputError(
-            f"{address.topic} does not exist, or is not partitioned. Delete it if it exists, then give the admin URL"
-            f" or run: {create}; {provision.commands_to_keep(address.topic)}"
-        )
-    if len(names) > MAX_PARTITIONS:
-        raise InvalidInputError(f"{address.topic} has {len(names)} partitions, and a log at most {MAX_PARTITIONS}")
-    if wanted not in (None, len(names)):
-        raise InvalidInputError(f"{address.topic} has {len(names)} partitions, which cannot be changed to {wanted}")
 
 
 def _commands_for_companions(address: Address) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from armada_py.events.message import Message, Position
-from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES
+from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, MAX_PAYLOAD_BYTES
 from armada_py.log.pulsar import native
 from armada_py.log.pulsar.connection import PATIENCE_S, Connection, Kept
 from armada_py.log.pulsar.native import Handle, pulsar
@@ -15,6 +15,9 @@ _READ_AHEAD_BYTES = 8 << 20
 _FIRST_READ_AHEAD = 16
 _LEAST_READ_AHEAD = 4
 _MOST_READ_AHEAD = 4000
+_TOO_LARGE = b"\x07 in place of a message of %d bytes"
+"""Compression and chunking let a producer past the broker's limit, with a message that no other log or export could
+hold. This stands in for it, and does not decode: 7 is no wire type."""
 
 
 class Stream:
@@ -79,7 +82,8 @@ class Stream:
         try:
             while True:
                 if (cursor := cursor_of(received.message_id())) > last:
-                    payload = received.data()
+                    if len(payload := received.data()) > MAX_PAYLOAD_BYTES:
+                        payload = _TOO_LARGE % len(payload)
                     messages.append(Message(partition, ordinal, payload, cursor))
                     ordinal, last, size_bytes = ordinal + 1, cursor, size_bytes + len(payload)
                     if size_bytes > BATCH_BYTES or len(messages) == BATCH_MESSAGES:
