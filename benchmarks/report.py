@@ -10,6 +10,9 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 
+MISSED = 3
+"""The exit code when every figure was measured, and one misses its target."""
+
 _COLUMNS = {"measure": 58, "result": 20, "baseline": 44, "ratio": 6, "target": 16, "verdict": 7}
 
 
@@ -55,17 +58,24 @@ def scaled(size: int, scale: float, *, least: int = 1) -> int:
 
 
 def main(measure: Callable[[float], Iterable[Result]]) -> None:
-    """Prints a Markdown table, each row as soon as it is measured. Exits with 3 if a target was missed."""
-    parser = argparse.ArgumentParser(description=sys.modules[measure.__module__].__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default: 1)")
-    scale = parser.parse_args().scale
-    _print_row(_COLUMNS)
-    _print_row("-" * width for width in _COLUMNS.values())
+    """Prints a Markdown table, each row as soon as it is measured."""
     is_met = True
-    for result in measure(scale):
+    for result in measure(begin(sys.modules[measure.__module__].__doc__)):
         _print_row(result.cells())
         is_met &= result.is_met
-    sys.exit(0 if is_met else 3)
+    sys.exit(0 if is_met else MISSED)
+
+
+def begin(description: str | None) -> float:
+    """Reads the command line and prints the table's head. Returns the scale."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default: 1)")
+    parser.add_argument("--no-header", action="store_true", help="print only the rows")
+    options = parser.parse_args()
+    if not options.no_header:
+        _print_row(_COLUMNS)
+        _print_row("-" * width for width in _COLUMNS.values())
+    return float(options.scale)
 
 
 def _print_row(cells: Iterable[str]) -> None:
