@@ -9,6 +9,9 @@ pytest_plugins = ["tests.rigs.fixtures"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
+# The tests start hundreds of `armada` processes, and each would spend longer compiling the package than running it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(autouse=True)
 def _away_from_the_users_own_cluster(monkeypatch, tmp_path_factory):
