@@ -42,7 +42,7 @@ EXECUTOR_LOST: ExecutorStatus
 class EventSequence(_message.Message):
     __slots__ = ("queue", "job_set_name", "user_id", "groups", "events", "epoch", "round")
     class Event(_message.Message):
-        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured")
+        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent")
         CREATED_FIELD_NUMBER: _ClassVar[int]
         SUBMITJOB_FIELD_NUMBER: _ClassVar[int]
         REPRIORITISEJOB_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +71,8 @@ class EventSequence(_message.Message):
         JOBRUNTERMINATEDDEBUGINFO_FIELD_NUMBER: _ClassVar[int]
         JOBRUNSTOPREQUESTED_FIELD_NUMBER: _ClassVar[int]
         TOMBSTONESEXPIRED_FIELD_NUMBER: _ClassVar[int]
+        JOBRESERVED_FIELD_NUMBER: _ClassVar[int]
+        JOBRELEASED_FIELD_NUMBER: _ClassVar[int]
         QUEUEUPSERTED_FIELD_NUMBER: _ClassVar[int]
         QUEUEDELETED_FIELD_NUMBER: _ClassVar[int]
         EXECUTORREGISTERED_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +81,8 @@ class EventSequence(_message.Message):
         EXECUTORSETTINGSUPSERTED_FIELD_NUMBER: _ClassVar[int]
         EXECUTORSETTINGSDELETED_FIELD_NUMBER: _ClassVar[int]
         SCHEDULERCONFIGURED_FIELD_NUMBER: _ClassVar[int]
+        USAGESAMPLED_FIELD_NUMBER: _ClassVar[int]
+        RATESSPENT_FIELD_NUMBER: _ClassVar[int]
         created: _timestamp_pb2.Timestamp
         submitJob: SubmitJob
         reprioritiseJob: ReprioritiseJob
@@ -107,6 +111,8 @@ class EventSequence(_message.Message):
         jobRunTerminatedDebugInfo: JobRunTerminatedDebugInfo
         jobRunStopRequested: JobRunStopRequested
         tombstonesExpired: TombstonesExpired
+        jobReserved: JobReserved
+        jobReleased: JobReleased
         queueUpserted: QueueUpserted
         queueDeleted: QueueDeleted
         executorRegistered: ExecutorRegistered
@@ -115,7 +121,9 @@ class EventSequence(_message.Message):
         executorSettingsUpserted: ExecutorSettingsUpserted
         executorSettingsDeleted: ExecutorSettingsDeleted
         schedulerConfigured: SchedulerConfigured
-        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ...) -> None: ...
+        usageSampled: UsageSampled
+        ratesSpent: RatesSpent
+        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ...) -> None: ...
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     JOB_SET_NAME_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -215,16 +223,18 @@ class CancelJobSet(_message.Message):
     def __init__(self, states: _Optional[_Iterable[_Union[JobState, str]]] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class CancelledJob(_message.Message):
-    __slots__ = ("job_uuid", "reason", "job_id", "requestor")
+    __slots__ = ("job_uuid", "reason", "job_id", "requestor", "unmet_dependency")
     JOB_UUID_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     REQUESTOR_FIELD_NUMBER: _ClassVar[int]
+    UNMET_DEPENDENCY_FIELD_NUMBER: _ClassVar[int]
     job_uuid: Uuid
     reason: str
     job_id: str
     requestor: str
-    def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., reason: _Optional[str] = ..., job_id: _Optional[str] = ..., requestor: _Optional[str] = ...) -> None: ...
+    unmet_dependency: bool
+    def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., reason: _Optional[str] = ..., job_id: _Optional[str] = ..., requestor: _Optional[str] = ..., unmet_dependency: _Optional[bool] = ...) -> None: ...
 
 class JobSucceeded(_message.Message):
     __slots__ = ("job_uuid", "resourceInfos", "job_id")
@@ -247,7 +257,7 @@ class JobErrors(_message.Message):
     def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., errors: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., job_id: _Optional[str] = ...) -> None: ...
 
 class JobRunLeased(_message.Message):
-    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool")
+    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool", "borrowed", "rendezvous")
     RUN_UUID_FIELD_NUMBER: _ClassVar[int]
     JOB_UUID_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
@@ -259,6 +269,8 @@ class JobRunLeased(_message.Message):
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
+    BORROWED_FIELD_NUMBER: _ClassVar[int]
+    RENDEZVOUS_FIELD_NUMBER: _ClassVar[int]
     run_uuid: Uuid
     job_uuid: Uuid
     executor_id: str
@@ -270,7 +282,9 @@ class JobRunLeased(_message.Message):
     job_id: str
     run_id: str
     pool: str
-    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ...) -> None: ...
+    borrowed: bool
+    rendezvous: Rendezvous
+    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ..., borrowed: _Optional[bool] = ..., rendezvous: _Optional[_Union[Rendezvous, _Mapping]] = ...) -> None: ...
 
 class JobRunAssigned(_message.Message):
     __slots__ = ("run_uuid", "job_uuid", "resourceInfos", "job_id", "run_id", "pool")
@@ -704,14 +718,18 @@ class JobRunPreemptedError(_message.Message):
     def __init__(self, reason: _Optional[str] = ...) -> None: ...
 
 class JobRequeued(_message.Message):
-    __slots__ = ("scheduling_info", "update_sequence_number", "job_id")
+    __slots__ = ("scheduling_info", "update_sequence_number", "job_id", "not_before_ns", "memory_milli")
     SCHEDULING_INFO_FIELD_NUMBER: _ClassVar[int]
     UPDATE_SEQUENCE_NUMBER_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_NS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_MILLI_FIELD_NUMBER: _ClassVar[int]
     scheduling_info: bytes
     update_sequence_number: int
     job_id: str
-    def __init__(self, scheduling_info: _Optional[bytes] = ..., update_sequence_number: _Optional[int] = ..., job_id: _Optional[str] = ...) -> None: ...
+    not_before_ns: int
+    memory_milli: int
+    def __init__(self, scheduling_info: _Optional[bytes] = ..., update_sequence_number: _Optional[int] = ..., job_id: _Optional[str] = ..., not_before_ns: _Optional[int] = ..., memory_milli: _Optional[int] = ...) -> None: ...
 
 class JobPreemptionRequested(_message.Message):
     __slots__ = ("job_id", "reason")
@@ -736,12 +754,25 @@ class JobRunCancelled(_message.Message):
     def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., reason: _Optional[str] = ..., requestor: _Optional[str] = ..., result: _Optional[_Union[RunResult, _Mapping]] = ...) -> None: ...
 
 class JobValidated(_message.Message):
-    __slots__ = ("pools", "job_id")
+    __slots__ = ("pools", "job_id", "seat", "not_before_ns", "originals")
+    class OriginalsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     POOLS_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    SEAT_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_NS_FIELD_NUMBER: _ClassVar[int]
+    ORIGINALS_FIELD_NUMBER: _ClassVar[int]
     pools: _containers.RepeatedScalarFieldContainer[str]
     job_id: str
-    def __init__(self, pools: _Optional[_Iterable[str]] = ..., job_id: _Optional[str] = ...) -> None: ...
+    seat: GangSeat
+    not_before_ns: int
+    originals: _containers.ScalarMap[str, str]
+    def __init__(self, pools: _Optional[_Iterable[str]] = ..., job_id: _Optional[str] = ..., seat: _Optional[_Union[GangSeat, _Mapping]] = ..., not_before_ns: _Optional[int] = ..., originals: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class JobRunTerminatedDebugInfo(_message.Message):
     __slots__ = ("job_id", "run_id", "debugMessage")
@@ -815,14 +846,111 @@ class Round(_message.Message):
     def __init__(self, number: _Optional[int] = ..., policy_version: _Optional[int] = ..., now_ns: _Optional[int] = ..., positions: _Optional[_Iterable[int]] = ..., settled: _Optional[_Iterable[int]] = ..., first_run_id: _Optional[bytes] = ..., executors: _Optional[_Mapping[str, ExecutorStatus]] = ..., part: _Optional[int] = ..., parts: _Optional[int] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("retries", "ingress", "services")
+    __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted")
     RETRIES_FIELD_NUMBER: _ClassVar[int]
     INGRESS_FIELD_NUMBER: _ClassVar[int]
     SERVICES_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_NS_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_ID_FIELD_NUMBER: _ClassVar[int]
+    MAX_PARALLEL_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_ITEM_FIELD_NUMBER: _ClassVar[int]
+    RETRY_CAUSES_FIELD_NUMBER: _ClassVar[int]
+    RETRY_EXIT_CODES_FIELD_NUMBER: _ClassVar[int]
+    RETRY_DELAY_S_FIELD_NUMBER: _ClassVar[int]
+    RETRY_MEMORY_FACTOR_FIELD_NUMBER: _ClassVar[int]
+    REQUEUE_IF_PREEMPTED_FIELD_NUMBER: _ClassVar[int]
     retries: int
     ingress: _containers.RepeatedScalarFieldContainer[bytes]
     services: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    pool: str
+    after: _containers.RepeatedCompositeFieldContainer[Dependency]
+    not_before_ns: int
+    array_id: str
+    max_parallel: int
+    array_item: str
+    retry_causes: _containers.RepeatedScalarFieldContainer[str]
+    retry_exit_codes: _containers.RepeatedScalarFieldContainer[int]
+    retry_delay_s: int
+    retry_memory_factor: float
+    requeue_if_preempted: bool
+    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ..., pool: _Optional[str] = ..., after: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., not_before_ns: _Optional[int] = ..., array_id: _Optional[str] = ..., max_parallel: _Optional[int] = ..., array_item: _Optional[str] = ..., retry_causes: _Optional[_Iterable[str]] = ..., retry_exit_codes: _Optional[_Iterable[int]] = ..., retry_delay_s: _Optional[int] = ..., retry_memory_factor: _Optional[float] = ..., requeue_if_preempted: _Optional[bool] = ...) -> None: ...
+
+class Dependency(_message.Message):
+    __slots__ = ("job_id", "on", "outcome")
+    class On(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SUCCESS: _ClassVar[Dependency.On]
+        FAILURE: _ClassVar[Dependency.On]
+        ANY: _ClassVar[Dependency.On]
+    SUCCESS: Dependency.On
+    FAILURE: Dependency.On
+    ANY: Dependency.On
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    on: Dependency.On
+    outcome: str
+    def __init__(self, job_id: _Optional[str] = ..., on: _Optional[_Union[Dependency.On, str]] = ..., outcome: _Optional[str] = ...) -> None: ...
+
+class GangSeat(_message.Message):
+    __slots__ = ("gang", "rank", "size")
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    gang: str
+    rank: int
+    size: int
+    def __init__(self, gang: _Optional[str] = ..., rank: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+
+class Rendezvous(_message.Message):
+    __slots__ = ("host", "port", "hosts", "one_node", "label_value")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    ONE_NODE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_VALUE_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    port: int
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    one_node: bool
+    label_value: str
+    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., hosts: _Optional[_Iterable[str]] = ..., one_node: _Optional[bool] = ..., label_value: _Optional[str] = ...) -> None: ...
+
+class JobReserved(_message.Message):
+    __slots__ = ("job_id", "update_sequence_number", "number", "places", "preempting", "since_ns", "review_ns")
+    class Place(_message.Message):
+        __slots__ = ("executor_id", "node_id")
+        EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
+        NODE_ID_FIELD_NUMBER: _ClassVar[int]
+        executor_id: str
+        node_id: str
+        def __init__(self, executor_id: _Optional[str] = ..., node_id: _Optional[str] = ...) -> None: ...
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_SEQUENCE_NUMBER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTING_FIELD_NUMBER: _ClassVar[int]
+    SINCE_NS_FIELD_NUMBER: _ClassVar[int]
+    REVIEW_NS_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    update_sequence_number: int
+    number: int
+    places: _containers.RepeatedCompositeFieldContainer[JobReserved.Place]
+    preempting: bool
+    since_ns: int
+    review_ns: int
+    def __init__(self, job_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., number: _Optional[int] = ..., places: _Optional[_Iterable[_Union[JobReserved.Place, _Mapping]]] = ..., preempting: _Optional[bool] = ..., since_ns: _Optional[int] = ..., review_ns: _Optional[int] = ...) -> None: ...
+
+class JobReleased(_message.Message):
+    __slots__ = ("job_id", "not_before_ns")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NOT_BEFORE_NS_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    not_before_ns: int
+    def __init__(self, job_id: _Optional[str] = ..., not_before_ns: _Optional[int] = ...) -> None: ...
 
 class RunResult(_message.Message):
     __slots__ = ("exit_code", "signal", "peak_memory_bytes", "cpu_ms", "output_bytes")
@@ -871,8 +999,15 @@ class TombstonesExpired(_message.Message):
     def __init__(self, horizon_ns: _Optional[int] = ...) -> None: ...
 
 class QueueUpserted(_message.Message):
-    __slots__ = ("name", "priority_factor", "cordoned", "labels", "details")
+    __slots__ = ("name", "priority_factor", "cordoned", "labels", "details", "parent", "pool", "limits")
     class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class LimitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -884,12 +1019,18 @@ class QueueUpserted(_message.Message):
     CORDONED_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
     name: str
     priority_factor: float
     cordoned: bool
     labels: _containers.ScalarMap[str, str]
     details: bytes
-    def __init__(self, name: _Optional[str] = ..., priority_factor: _Optional[float] = ..., cordoned: _Optional[bool] = ..., labels: _Optional[_Mapping[str, str]] = ..., details: _Optional[bytes] = ...) -> None: ...
+    parent: str
+    pool: str
+    limits: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., priority_factor: _Optional[float] = ..., cordoned: _Optional[bool] = ..., labels: _Optional[_Mapping[str, str]] = ..., details: _Optional[bytes] = ..., parent: _Optional[str] = ..., pool: _Optional[str] = ..., limits: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class QueueDeleted(_message.Message):
     __slots__ = ("name",)
@@ -900,7 +1041,7 @@ class QueueDeleted(_message.Message):
 class ExecutorRegistered(_message.Message):
     __slots__ = ("executor_id", "pool", "nodes", "instance")
     class Node(_message.Message):
-        __slots__ = ("name", "capacity_milli", "labels")
+        __slots__ = ("name", "capacity_milli", "labels", "taints", "address")
         class CapacityMilliEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -918,10 +1059,23 @@ class ExecutorRegistered(_message.Message):
         NAME_FIELD_NUMBER: _ClassVar[int]
         CAPACITY_MILLI_FIELD_NUMBER: _ClassVar[int]
         LABELS_FIELD_NUMBER: _ClassVar[int]
+        TAINTS_FIELD_NUMBER: _ClassVar[int]
+        ADDRESS_FIELD_NUMBER: _ClassVar[int]
         name: str
         capacity_milli: _containers.ScalarMap[str, int]
         labels: _containers.ScalarMap[str, str]
-        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+        taints: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Taint]
+        address: str
+        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[ExecutorRegistered.Taint, _Mapping]]] = ..., address: _Optional[str] = ...) -> None: ...
+    class Taint(_message.Message):
+        __slots__ = ("key", "value", "effect")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        EFFECT_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        effect: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ..., effect: _Optional[str] = ...) -> None: ...
     EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
@@ -967,3 +1121,35 @@ class SchedulerConfigured(_message.Message):
     CONFIG_JSON_FIELD_NUMBER: _ClassVar[int]
     config_json: str
     def __init__(self, config_json: _Optional[str] = ...) -> None: ...
+
+class UsageSampled(_message.Message):
+    __slots__ = ("at_ns", "usages")
+    class Usage(_message.Message):
+        __slots__ = ("pool", "queue", "share", "past")
+        POOL_FIELD_NUMBER: _ClassVar[int]
+        QUEUE_FIELD_NUMBER: _ClassVar[int]
+        SHARE_FIELD_NUMBER: _ClassVar[int]
+        PAST_FIELD_NUMBER: _ClassVar[int]
+        pool: str
+        queue: str
+        share: float
+        past: float
+        def __init__(self, pool: _Optional[str] = ..., queue: _Optional[str] = ..., share: _Optional[float] = ..., past: _Optional[float] = ...) -> None: ...
+    AT_NS_FIELD_NUMBER: _ClassVar[int]
+    USAGES_FIELD_NUMBER: _ClassVar[int]
+    at_ns: int
+    usages: _containers.RepeatedCompositeFieldContainer[UsageSampled.Usage]
+    def __init__(self, at_ns: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[UsageSampled.Usage, _Mapping]]] = ...) -> None: ...
+
+class RatesSpent(_message.Message):
+    __slots__ = ("full_at_ns",)
+    class FullAtNsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    FULL_AT_NS_FIELD_NUMBER: _ClassVar[int]
+    full_at_ns: _containers.ScalarMap[str, int]
+    def __init__(self, full_at_ns: _Optional[_Mapping[str, int]] = ...) -> None: ...

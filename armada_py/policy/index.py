@@ -3,20 +3,38 @@
 This is a cache. Built afresh from a state, or kept up through any batching of the fold, it gives the same decisions.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
 from armada_py.events import pb
+from armada_py.policy.asks import Asks
+from armada_py.policy.config import SchedulerConfig, config_from
+from armada_py.policy.graph import Graph
 from armada_py.policy.lines import Lines
-from armada_py.policy.nodes import Nodes
+from armada_py.policy.nodes import Nodes, Tenant
+from armada_py.policy.queues import Queues
+from armada_py.policy.shelves import added
 from armada_py.policy.steps import awaits_lease, lifetime_deadline_ns, next_step
+from armada_py.policy.throttles import Throttles
+from armada_py.state import gangs
 from armada_py.state.fold import Folded
-from armada_py.state.model import Job, Run, State
+from armada_py.state.model import Job, JobSet, Run, State
 
 Ranked = tuple[int, int, str, Job]
 """A number to order by, then the partition and id that break ties, then the job."""
+GangKey = tuple[JobSet, str]
+
+
+class Account(NamedTuple):
+    """Under what a run's resources are counted, within its queue."""
+
+    pool: str
+    class_name: str
+    borrowed: bool
+    is_stopping: bool
 
 
 class JobOrder:
@@ -41,20 +59,7 @@ class JobOrder:
 class Index:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.nodes = Nodes()
-        self.lines = Lines()
-        self.due = JobOrder()
-        """Jobs with a next step, in the order of their submits."""
-        self.lifetimes = JobOrder()
-        self.runs: dict[str, dict[Run, Job]] = defaultdict(dict)
-        """The live runs of each executor."""
-        self.allocated: dict[str, Counter[str]] = defaultdict(Counter)
-        """What each queue's live runs hold."""
-        self.lost_executors: list[str] = []
-        self._register()
-        for partition in state.partitions:
-            for job in partition.jobs.values():
-                self._refile(job)
+        self._build()
 
     def update(self, batch: Iterable[Folded]) -> None:
         changed: dict[Job, object] = {}
@@ -62,36 +67,134 @@ class Index:
         for folded in batch:
             changed.update(folded.changes)
             control = control or folded.control
+        if control and _bearing_on_asks(config_from(self.state.control.config_json)) != _bearing_on_asks(self.config):
+            return self._build()
         if control:
             self._register()
-        for job in changed:
-            self._refile(job)
+        if self.graph.watching:
+            horizons, self._horizons = self._horizons, [each.horizon_ns for each in self.state.partitions]
+            parents = (job.id for job in changed) if horizons == self._horizons else self.graph.watching
+            changed.update(dict.fromkeys(self.graph.rejudge(parents)))
+        return self._refile_all(changed)
+
+    def is_ready(self, job: Job) -> bool:
+        """Whether nothing but room, limits, its gang and its array keep the job from starting."""
+        if not awaits_lease(job) or job.not_before_ns:
+            return False
+        wait = self.graph.wait_of(job) if job.shape.terms.after else None
+        return not wait or not (wait.live or wait.broken)
+
+    def _build(self) -> None:
+        self.config = config_from(self.state.control.config_json)
+        self.asks = Asks(self.config)
+        self.nodes = Nodes()
+        self.queues = Queues({})
+        self.lines = Lines()
+        self.throttles = Throttles(self.lines)
+        self.graph = Graph(self.state)
+        self.due = JobOrder()
+        """Jobs with a next step, in the order of their submits."""
+        self.stranded = JobOrder()
+        """Jobs with a dependency that can no longer be met."""
+        self.lifetimes = JobOrder()
+        self.delayed = JobOrder()
+        self.reserved: set[Job] = set()
+        self.gangs: dict[tuple[str, str], set[GangKey]] = {}
+        """The live gangs that have each name in each queue."""
+        self.runs: dict[str, dict[Run, Job]] = defaultdict(dict)
+        """The live runs of each executor."""
+        self.stopping: dict[Run, Tenant] = {}
+        self.held: dict[str, dict[Account, dict[str, int]]] = {}
+        """What each queue's live runs hold."""
+        self.lost_executors: list[str] = []
+        self._gangs: dict[GangKey, tuple[tuple[str, str], Job]] = {}
+        self._horizons: list[int] = []
+        self._register()
+        self._refile_all(job for partition in self.state.partitions for job in partition.jobs.values())
 
     def _register(self) -> None:
         control = self.state.control
+        self.config = config_from(control.config_json)
         self.nodes.register(control)
+        if control.queues != self.queues.known:
+            self.queues = Queues(control.queues)
         self.lost_executors = sorted(each.id for each in control.executors.values() if each.status == pb.EXECUTOR_LOST)
 
+    def _refile_all(self, jobs: Iterable[Job]) -> None:
+        changed_gangs = set()
+        for job in jobs:
+            self._refile(job)
+            if job.seat:
+                changed_gangs.add((job.job_set, job.seat.gang))
+        for key in changed_gangs:
+            self._refile_gang(key)
+        self.throttles.balance()
+
     def _refile(self, job: Job) -> None:
-        self.due.set(job, job.ordinal if next_step(job) else None)
-        if awaits_lease(job):
-            self.lines.put(job)
+        terms = job.shape.terms
+        self.due.set(job, job.ordinal if next_step(job, self.config) else None)
+        if terms.lifetime_s:
+            self.lifetimes.set(job, lifetime_deadline_ns(job))
+        if job.not_before_ns or self.delayed.sorted:
+            self.delayed.set(job, job.not_before_ns if job.not_before_ns and awaits_lease(job) else None)
+        if terms.after:
+            wait = self.graph.refile(job, terms.after)
+            self.stranded.set(job, job.ordinal if wait and wait.broken and awaits_lease(job) else None)
+        is_ready = self.is_ready(job)
+        if job.seat:
+            self.lines.discard(job)
+        elif terms.max_parallel:
+            self.throttles.refile(job, self.asks.of(job, job.memory_milli) if is_ready else None)
+        elif is_ready:
+            self.lines.put(job, self.asks.of(job, job.memory_milli))
         else:
             self.lines.discard(job)
-        if job.shape.terms.lifetime_s:
-            self.lifetimes.set(job, lifetime_deadline_ns(job))
+        if is_ready and job.reservation and job.reservation.places:
+            self.reserved.add(job)
+        elif self.reserved:
+            self.reserved.discard(job)
         for run in job.runs:
-            held = self.runs[run.executor]
-            if run.live and run not in held:
-                held[run] = job
-                self._hold(job, run, +1)
-            elif not run.live and run in held:
-                del held[run]
-                self._hold(job, run, -1)
+            self._refile_run(job, run)
 
-    def _hold(self, job: Job, run: Run, sign: int) -> None:
-        resources = job.shape.terms.requirements.resources
-        self.nodes.hold(self.nodes.room((run.executor, run.node)), resources, sign)
-        allocated = self.allocated[job.job_set.queue]
-        for resource, amount in resources:
-            allocated[resource] += sign * amount
+    def _refile_gang(self, key: GangKey) -> None:
+        if key in self._gangs:
+            name, first = self._gangs.pop(key)
+            self.lines.discard(first)
+            self.gangs[name].remove(key)
+            if not self.gangs[name]:
+                del self.gangs[name]
+        if member := next(iter(key[0].gangs.get(key[1], {}).values()), None):
+            members = gangs.members_of(member)
+            first, gang = members[0], members[0].shape.terms.gang
+            self._gangs[key] = (name := (key[0].queue, gang.name if gang else "")), first
+            self.gangs.setdefault(name, set()).add(key)
+            if gangs.is_whole(first) and all(map(self.is_ready, members)):
+                self.lines.put(first, self.asks.of_all(members))
+
+    def _refile_run(self, job: Job, run: Run) -> None:
+        held = self.runs[run.executor]
+        if run in held and (not run.live or (run.stop and run not in self.stopping)):
+            del held[run]
+            tenant = self.nodes.by_place[run.executor, run.node].tenants[run]
+            self._hold(tenant, -1, is_stopping=bool(self.stopping.pop(run, None)))
+        if run.live and run not in held:
+            held[run] = job
+            tenant = Tenant(run, job, self.asks.of(job, run.memory_milli))
+            if run.stop:
+                self.stopping[run] = tenant
+            self._hold(tenant, +1, is_stopping=bool(run.stop))
+
+    def _hold(self, tenant: Tenant, sign: int, *, is_stopping: bool) -> None:
+        run, job, ask = tenant
+        self.nodes.hold(tenant, sign, is_stopping=is_stopping)
+        accounts = self.held.setdefault(job.job_set.queue, {})
+        account = Account(run.pool, ask.class_name, run.borrowed, is_stopping)
+        if not any(added(accounts.setdefault(account, {}), ask.total, sign).values()):
+            del accounts[account]
+            if not accounts:
+                del self.held[job.job_set.queue]
+
+
+def _bearing_on_asks(config: SchedulerConfig) -> object:
+    classes = {name: (each.priority, each.preemptible) for name, each in config.all_classes.items()}
+    return classes, {name for pool in config.pools.values() for name in pool.floating}

@@ -1,57 +1,90 @@
-"""Queued jobs, grouped by what they need and then by queue, so that a round reads only the heads that could fit."""
+"""The jobs that could start, in one line for each queue and ask, so that a round reads only the heads."""
 
 from collections.abc import Iterator
 
 from sortedcontainers import SortedList
 
-from armada_py.policy.nodes import cpu_of
-from armada_py.spec.shape import Requirements
+from armada_py.policy.asks import Ask
+from armada_py.policy.shelves import added
 from armada_py.state.model import Job
 
-Entry = tuple[int, int, str, int, Job]
-"""Priority, time of submission, id and partition, which order a queue's jobs totally; then the job."""
+Entry = tuple[int, int, str, int, Job, Ask]
+"""Priority, time of submission, id and partition, which order a queue's jobs totally; then the job and its ask."""
+
+Backlog = dict[Ask, "SortedList[Entry]"]
+
+
+def entry_of(job: Job, ask: Ask) -> Entry:
+    return job.priority, job.submitted_ns, job.id, job.job_set.partition, job, ask
 
 
 class Lines:
+    """A gang stands in line as its first member."""
+
     def __init__(self) -> None:
-        self._lines: dict[Requirements, dict[str, SortedList[Entry]]] = {}
-        self._least_cpu_first: SortedList[tuple[int, Requirements]] = SortedList()
-        self._entries: dict[Job, Entry] = {}
+        self.tiers: dict[int, dict[str, Backlog]] = {}
+        """By the priority of the class, then by queue."""
+        self.asks: dict[Ask, int] = {}
+        """How many queues have a line for each."""
+        self.entries: dict[Job, Entry] = {}
+        self._demands: dict[str, dict[str, dict[str, int]]] = {}
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def put(self, job: Job) -> None:
-        """Adds the job, or moves it to where its priority now puts it."""
-        entry = (job.priority, job.submitted_ns, job.id, job.job_set.partition, job)
-        if job in self._entries:
-            if self._entries[job] == entry:
+    def put(self, job: Job, ask: Ask) -> None:
+        """Adds the job, or moves it to where it now belongs."""
+        entry = entry_of(job, ask)
+        if job in self.entries:
+            if self.entries[job] == entry:
                 return
             self.discard(job)
-        self._entries[job] = entry
-        requirements = job.shape.terms.requirements
-        by_queue = self._lines.get(requirements)
-        if by_queue is None:
-            by_queue = self._lines[requirements] = {}
-            self._least_cpu_first.add((cpu_of(requirements.resources), requirements))
-        if (line := by_queue.get(job.job_set.queue)) is None:
-            line = by_queue[job.job_set.queue] = SortedList()
+        self.entries[job] = entry
+        queue = job.job_set.queue
+        self._demands.pop(queue, None)
+        backlog = self.tiers.setdefault(ask.priority, {}).setdefault(queue, {})
+        if (line := backlog.get(ask)) is None:
+            line = backlog[ask] = SortedList()
+            self.asks[ask] = self.asks.get(ask, 0) + 1
         line.add(entry)
 
     def discard(self, job: Job) -> None:
-        if (entry := self._entries.pop(job, None)) is None:
+        if (entry := self.entries.pop(job, None)) is None:
             return
-        requirements = job.shape.terms.requirements
-        by_queue = self._lines[requirements]
-        by_queue[job.job_set.queue].remove(entry)
-        if not by_queue[job.job_set.queue]:
-            del by_queue[job.job_set.queue]
-        if not by_queue:
-            del self._lines[requirements]
-            self._least_cpu_first.remove((cpu_of(requirements.resources), requirements))
+        ask, queue = entry[-1], job.job_set.queue
+        self._demands.pop(queue, None)
+        tier = self.tiers[ask.priority]
+        line = tier[queue][ask]
+        if len(line) > 1:
+            line.remove(entry)
+            return
+        del tier[queue][ask]
+        if not tier[queue]:
+            del tier[queue]
+        if not tier:
+            del self.tiers[ask.priority]
+        self.asks[ask] -= 1
+        if not self.asks[ask]:
+            del self.asks[ask]
 
-    def needing_at_most(self, cpu_milli: int) -> Iterator[tuple[Requirements, dict[str, SortedList[Entry]]]]:
-        for needed, requirements in self._least_cpu_first:
-            if needed > cpu_milli:
-                return
-            yield requirements, self._lines[requirements]
+    @property
+    def queues(self) -> set[str]:
+        return set().union(*self.tiers.values())
+
+    def of_queue(self, queue: str) -> Iterator[tuple[Ask, "SortedList[Entry]"]]:
+        return (each for tier in self.tiers.values() for each in tier.get(queue, {}).items())
+
+    def demand(self, queue: str) -> dict[str, dict[str, int]]:
+        """What its waiting jobs ask for together, by the pool that they name."""
+        if queue not in self._demands:
+            by_pool = self._demands[queue] = {}
+            for ask, line in self.of_queue(queue):
+                added(by_pool.setdefault(ask.pool, {}), ask.total, len(line))
+        return self._demands[queue]
+
+    def ahead_of(self, job: Job) -> int:
+        """How many jobs of its queue come before it."""
+        entry = self.entries[job]
+        priority = entry[-1].priority
+        return sum(
+            len(ask.members) * (len(line) if ask.priority > priority else line.bisect_left(entry))
+            for ask, line in self.of_queue(job.job_set.queue)
+            if ask.priority >= priority
+        )

@@ -1,100 +1,219 @@
-"""The room on each node, and the choice of a node for a job."""
+"""The nodes, what runs on each, and sets of them as bits: by pool, by label, by room and by who could be preempted."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection
-
-from sortedcontainers import SortedList
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from armada_py.events import pb
-from armada_py.spec.quantities import CPU, MEMORY
-from armada_py.state.model import Control
+from armada_py.policy.asks import Ask
+from armada_py.policy.shelves import Resources, Shelves, added, mask_of
+from armada_py.spec.constraints import Constraints, label_of
+from armada_py.spec.quantities import MEMORY, PODS
+from armada_py.state.model import MAX_INT, Control, Job, Node, Place, Run
 
-Resources = tuple[tuple[str, int], ...]
-Place = tuple[str, str]
-"""An executor and one of its nodes."""
+_MAX_CACHED_MASKS = 4096
+
+
+class Tenant(NamedTuple):
+    """A live run."""
+
+    run: Run
+    job: Job
+    ask: Ask
+
+
+class Kind(NamedTuple):
+    """All that decides whether a run that can be preempted may be, for a given job."""
+
+    pool: str
+    queue: str
+    priority: int
+    borrowed: bool
 
 
 class Room:
     """What is taken on one node. It outlasts the node's registration, as the runs on it do."""
 
-    __slots__ = ("capacity", "place", "pool", "rank", "runs", "used")
+    __slots__ = ("firm", "node", "number", "place", "pool", "tenants", "used")
 
     def __init__(self, place: Place) -> None:
         self.place = place
+        self.node = Node(place[1], {})
         self.pool = ""
-        self.capacity: dict[str, int] = {}
+        self.number = -1
+        """Its bit, while it is registered."""
+        self.tenants: dict[Run, Tenant] = {}
         self.used: dict[str, int] = {}
-        self.runs = 0
-        self.rank: tuple[int, int, Place] | None = None
-        """Its entry among the nodes that take work, if it is one."""
-
-    def free(self, resource: str) -> int:
-        return self.capacity.get(resource, 0) - self.used.get(resource, 0)
-
-    def fits(self, resources: Resources) -> bool:
-        return all(self.free(resource) >= amount for resource, amount in resources)
+        self.firm: dict[str, int] = {}
+        """What is used by runs that cannot be preempted and are not stopping."""
 
 
 class Nodes:
     def __init__(self) -> None:
-        self.rooms: dict[Place, Room] = {}
-        self.totals: Counter[str] = Counter()
-        """The capacity of all registered nodes together."""
-        self.kinds: dict[Resources, set[str]] = {}
-        """Each distinct capacity among registered nodes, and the pools that have it."""
-        self._tightest_first: SortedList[tuple[int, int, Place]] = SortedList()
+        self.by_place: dict[Place, Room] = {}
+        self.rooms: list[Room] = []
+        """The registered ones by number. Among equals the highest is chosen: least memory, then first name."""
+        self.pools: dict[str, int] = {}
+        self.open = 0
+        """Those that take work."""
+        self.totals: dict[str, dict[str, int]] = {}
+        """The capacity of each pool."""
+        self.open_totals: dict[str, dict[str, int]] = {}
+        self.yielding: dict[Kind, dict[Room, int]] = {}
+        """How many runs that can be preempted, and are not stopping, each node has."""
+        self._registered: list[tuple[str, str, tuple[Node, ...]]] = []
+        self._closed: set[str] = set()
+        self._number([])
 
     def register(self, control: Control) -> None:
-        self.rooms = {place: room for place, room in self.rooms.items() if room.runs}
-        for room in self.rooms.values():
-            room.capacity, room.rank = {}, None
-        self._tightest_first.clear()
-        self.totals, self.kinds = Counter(), defaultdict(set)
-        for executor in control.executors.values():
-            takes_work = executor.status == pb.EXECUTOR_READY and executor.id not in control.cordons
-            for node in executor.nodes:
-                room = self.room((executor.id, node.name))
-                room.pool, room.capacity = executor.pool, node.capacity_milli
-                self.totals.update(node.capacity_milli)
-                self.kinds[tuple(node.capacity_milli.items())].add(executor.pool)
-                if takes_work:
-                    self._rank(room)
+        executors = control.executors.values()
+        registered = [(each.id, each.pool, each.nodes) for each in executors]
+        closed = {each.id for each in executors if each.status != pb.EXECUTOR_READY or each.id in control.cordons}
+        if registered != self._registered:
+            self._number(registered)
+        elif closed == self._closed:
+            return
+        self._closed = closed
+        open_rooms = [room for room in self.rooms if room.place[0] not in closed]
+        self.open, self.open_totals = mask_of(room.number for room in open_rooms), _totals(open_rooms)
 
     def room(self, place: Place) -> Room:
-        return self.rooms.get(place) or self.rooms.setdefault(place, Room(place))
+        return self.by_place.get(place) or self.by_place.setdefault(place, Room(place))
 
-    def hold(self, room: Room, resources: Resources, sign: int) -> None:
-        """Takes room for one run, or with a sign of -1 gives it back."""
-        room.runs += sign
-        for resource, amount in resources:
-            room.used[resource] = room.used.get(resource, 0) + sign * amount
-        if room.rank:
-            self._tightest_first.remove(room.rank)
-            self._rank(room)
+    def hold(self, tenant: Tenant, sign: int, *, is_stopping: bool) -> None:
+        """Takes a run's room, or with a sign of -1 gives it back."""
+        run, job, ask = tenant
+        room = self.room((run.executor, run.node))
+        if sign > 0:
+            room.tenants[run] = tenant
+        else:
+            del room.tenants[run]
+        added(room.used, ask.total, sign)
+        self._stale.add(room)
+        if is_stopping:
+            return
+        if ask.preemptible or run.borrowed:
+            self._count(Kind(run.pool, job.job_set.queue, ask.priority, run.borrowed), room, sign)
+        else:
+            added(room.firm, ask.total, sign)
+            self._stale_firm.add(room)
 
-    @property
-    def most_free_cpu(self) -> int:
-        """Or -1 if no node takes work."""
-        return self._tightest_first[-1][0] if self._tightest_first else -1
+    def free(self) -> Shelves:
+        """The free room as the state has it. Whoever takes from it for a plan calls `touched`."""
+        _restock(self._free, ((room, room.used) for room in self._stale), self._capacities)
+        self._stale.clear()
+        return self._free
 
-    def best_fit(self, resources: Resources, closed: Collection[str], avoid: Collection[Place] = ()) -> Room | None:
-        """The fullest node that fits, outside the `closed` executors; one to `avoid` only if no other does."""
-        fallback = None
-        for _, _, place in self._tightest_first.irange((cpu_of(resources), -1, ("", ""))):
-            room = self.rooms[place]
-            if place[0] not in closed and room.fits(resources):
-                if place not in avoid:
-                    return room
-                fallback = fallback or room
-        return fallback
+    def touched(self, node: int) -> None:
+        self._stale.add(self.rooms[node])
 
-    def _rank(self, room: Room) -> None:
-        room.rank = (max(room.free(CPU), 0), max(room.free(MEMORY), 0), room.place)
-        self._tightest_first.add(room.rank)
+    def winnable(self) -> Shelves:
+        """The room there would be if all that can be preempted were."""
+        self._winnable = self._winnable or Shelves(self._capacities)
+        _restock(self._winnable, ((room, room.firm) for room in self._stale_firm), self._capacities)
+        self._stale_firm.clear()
+        return self._winnable
+
+    def empty(self) -> Shelves:
+        """Every node's capacity. Whoever takes from it gives back."""
+        self._empty = self._empty or Shelves(self._capacities)
+        return self._empty
+
+    def needs(self, ask: Ask) -> Resources:
+        return (*ask.needs, (PODS, 1000)) if self._has_slots else ask.needs
+
+    def eligible(self, constraints: Constraints) -> int:
+        if (mask := self._eligible.get(constraints)) is None:
+            if len(self._eligible) >= _MAX_CACHED_MASKS:
+                self._eligible.clear()
+            mask = self._eligible[constraints] = mask_of(
+                room.number
+                for room in self.rooms
+                if not constraints.objection(room.node.name, room.node.labels, room.node.taints)
+            )
+        return mask
+
+    def capable(self, ask: Ask, mask: int) -> int:
+        """The nodes of `mask` that could hold the job, or some member of the gang, if they were empty."""
+        found = 0
+        for member in dict.fromkeys(ask.members):
+            found |= self.empty().fitting(mask & self.eligible(member.constraints), self.needs(member))
+        return found
+
+    def domains(self, label: str, mask: int) -> list[int]:
+        """The nodes of `mask` that share each value of the label; with no label, all of them."""
+        if not label:
+            return [mask]
+        if label not in self._domains:
+            if len(self._domains) >= _MAX_CACHED_MASKS:
+                self._domains.clear()
+            by_value: dict[str, int] = {}
+            for room in self.rooms:
+                if (value := label_of(room.node.name, room.node.labels, label)) is not None:
+                    by_value[value] = by_value.get(value, 0) | 1 << room.number
+            self._domains[label] = [by_value[value] for value in sorted(by_value)]
+        return [found for domain in self._domains[label] if (found := domain & mask)]
+
+    def hosting(self, kind: Kind) -> int:
+        if (mask := self._hosting.get(kind)) is None:
+            mask = self._hosting[kind] = mask_of(room.number for room in self.yielding[kind] if room.number >= 0)
+        return mask
+
+    def of_executors(self, executors: Iterable[str]) -> int:
+        return mask_of(number for executor in executors for number in self._by_executor.get(executor, ()))
+
+    def _count(self, kind: Kind, room: Room, sign: int) -> None:
+        counts = self.yielding.setdefault(kind, {})
+        count = counts[room] = counts.get(room, 0) + sign
+        if count == (sign > 0) and room.number >= 0 and kind in self._hosting:
+            self._hosting[kind] ^= 1 << room.number
+        if not count:
+            del counts[room]
+        if not counts:
+            del self.yielding[kind]
+            self._hosting.pop(kind, None)
+
+    def _number(self, registered: list[tuple[str, str, tuple[Node, ...]]]) -> None:
+        self._registered = registered
+        self.by_place = {place: room for place, room in self.by_place.items() if room.tenants}
+        for room in self.by_place.values():
+            room.number = -1
+        self.rooms = []
+        for executor, pool, nodes in registered:
+            for node in nodes:
+                self.rooms.append(room := self.room((executor, node.name)))
+                room.node, room.pool = node, pool
+        self.rooms.sort(key=lambda room: (room.node.capacity_milli.get(MEMORY, 0), room.place), reverse=True)
+        self.pools, self.totals = {}, _totals(self.rooms)
+        self._by_executor: dict[str, list[int]] = {}
+        for number, room in enumerate(self.rooms):
+            room.number = number
+            self.pools[room.pool] = self.pools.get(room.pool, 0) | 1 << number
+            self._by_executor.setdefault(room.place[0], []).append(number)
+        self._has_slots = any(PODS in room.node.capacity_milli for room in self.rooms)
+        slots = {PODS: MAX_INT} if self._has_slots else {}
+        self._capacities: list[Mapping[str, int]] = [slots | room.node.capacity_milli for room in self.rooms]
+        self._free = Shelves(self._capacities)
+        self._empty: Shelves | None = None
+        self._winnable: Shelves | None = None
+        self._stale = {room for room in self.rooms if room.tenants}
+        self._stale_firm = set(self._stale)
+        self._eligible: dict[Constraints, int] = {}
+        self._domains: dict[str, list[int]] = {}
+        self._hosting: dict[Kind, int] = {}
 
 
-def cpu_of(resources: Resources) -> int:
-    for resource, amount in resources:
-        if resource == CPU:
-            return amount
-    return 0
+def _restock(
+    shelves: Shelves, taken: Iterable[tuple[Room, Mapping[str, int]]], capacities: list[Mapping[str, int]]
+) -> None:
+    for room, used in taken:
+        if room.number >= 0:
+            capacity = capacities[room.number]
+            for resource, shelf in shelves.of.items():
+                shelf.set(room.number, capacity.get(resource, 0) - used.get(resource, 0))
+
+
+def _totals(rooms: list[Room]) -> dict[str, dict[str, int]]:
+    totals: dict[str, dict[str, int]] = {}
+    for room in rooms:
+        added(totals.setdefault(room.pool, {}), (each for each in room.node.capacity_milli.items() if each[1] > 0))
+    return totals

@@ -3,8 +3,11 @@
 from enum import Enum, auto
 
 from armada_py.events.build import NS_PER_S
+from armada_py.policy.config import SchedulerConfig
 from armada_py.state.model import Job, Run
 from armada_py.state.states import LIVE_JOB_STATES, JobState, RunState
+
+_QUEUED, _RUN_SUCCEEDED = JobState.QUEUED, RunState.SUCCEEDED
 
 
 class Step(Enum):
@@ -15,9 +18,10 @@ class Step(Enum):
     RETRY_OR_FAIL = auto()
     SUCCEED = auto()
     CANCEL = auto()
+    END_WITH_GANG = auto()
 
 
-def next_step(job: Job) -> Step | None:
+def next_step(job: Job, config: SchedulerConfig) -> Step | None:
     """A job is only ever ended once it has no live run, so by then its processes are gone and its room is free."""
     if job.state not in LIVE_JOB_STATES:
         return None
@@ -28,17 +32,19 @@ def next_step(job: Job) -> Step | None:
         return Step.STOP_OTHER_RUNS if unstopped_runs(job) else None
     if job.cancel:
         return None if live else Step.CANCEL
+    if job.doom:
+        return None if live else Step.END_WITH_GANG
     if not job.validated:
         return Step.ADMIT
     if job.reprioritised_by is not None:
         return Step.CONFIRM_PRIORITY
     if live:
-        return Step.PREEMPT if runs_to_preempt(job) else None
-    return None if job.state is JobState.QUEUED else Step.RETRY_OR_FAIL
+        return Step.PREEMPT if runs_to_preempt(job, config) else None
+    return None if job.state is _QUEUED else Step.RETRY_OR_FAIL
 
 
 def awaits_lease(job: Job) -> bool:
-    return job.state is JobState.QUEUED and job.validated and not job.cancel and not _has_succeeded(job)
+    return job.state is _QUEUED and job.validated and not job.cancel and not job.doom and not _has_succeeded(job)
 
 
 def lifetime_deadline_ns(job: Job) -> int | None:
@@ -55,10 +61,18 @@ def unstopped_runs(job: Job) -> list[Run]:
     return [run for run in job.runs if run.live and not run.stop]
 
 
-def runs_to_preempt(job: Job) -> list[Run]:
+def runs_to_preempt(job: Job, config: SchedulerConfig) -> list[Run]:
     """As in Armada, a request for a job of a class that is not preemptible changes nothing."""
-    return [run for run in unstopped_runs(job) if run.preemption and job.shape.terms.requirements.preemptible]
+    return [run for run in job.runs if run.preemption and run.live and not run.stop and is_preemptible(job, config)]
+
+
+def is_preemptible(job: Job, config: SchedulerConfig) -> bool:
+    requirements = job.shape.terms.requirements
+    return requirements.preemptible or config.class_of(requirements.priority_class).preemptible
 
 
 def _has_succeeded(job: Job) -> bool:
-    return bool(job.runs) and any(run.state is RunState.SUCCEEDED for run in job.runs)
+    for run in job.runs:  # noqa: SIM110 - a generator costs three times as much, for every change of every job
+        if run.state is _RUN_SUCCEEDED:
+            return True
+    return False

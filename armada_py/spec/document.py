@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -39,8 +40,10 @@ class Warnings:
 
 
 class Document:
-    def __init__(self, name: str, root: Root, warnings: Warnings) -> None:
+    def __init__(self, name: str, root: Root, warnings: Warnings, folder: Path = Path()) -> None:
         self.value = root.value
+        self.folder = folder
+        """What the paths in it start from."""
         self._name = name
         self._root = root
         self._warnings = warnings
@@ -103,7 +106,7 @@ def read_documents(path: str | os.PathLike[str], warnings: Warnings) -> list[Doc
     """The documents of a file that are not blank. `-` is standard input."""
     name = source_name(path)
     try:
-        return [Document(name, root, warnings) for root in parse(read_source(path))]
+        return [Document(name, root, warnings, Path(path).parent) for root in parse(read_source(path))]
     except TreeError as error:
         raise InvalidInputError(f"{_place(name, error.line, error.where)}: {error.cause}") from None
 

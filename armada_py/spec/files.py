@@ -1,18 +1,19 @@
 """Job files, in Armada's form and in the short one."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from armada_py.errors import InvalidInputError
-from armada_py.spec import names, rules, values
+from armada_py.spec import graph, names, rules, values
 from armada_py.spec.document import Document, Warnings, read_documents
 from armada_py.spec.fields import FieldError, Keys, Where
-from armada_py.spec.job import JobSpec, as_ingress, as_services, rounded_priority
+from armada_py.spec.job import JobSpec, as_ingress, as_services, count_of, rounded_priority
 from armada_py.spec.messages import as_message
 from armada_py.spec.pods import pod_class
-from armada_py.spec.source import source_name
+from armada_py.spec.source import STANDARD_INPUT, read_lines, source_name
 from armada_py.spec.submit import templates
 
 # An array counts as its members.
@@ -22,7 +23,7 @@ MAX_JOBS = 1_000_000
 _WITHOUT_EFFECT = ("required_node_labels", "scheduler")
 _TOP_KEYS = Keys(("queue", "job_set_id", "jobs"), aliases={"jobSet": "job_set_id"})
 _JOB_KEYS = Keys(
-    (*JobSpec.__struct_fields__, "pod_specs", "after", *_WITHOUT_EFFECT),
+    (*JobSpec.__struct_fields__, "pod_specs", "items_from", *_WITHOUT_EFFECT),
     aliases={"priorityClassName": "priority_class"},
 )
 
@@ -49,12 +50,18 @@ def load_job_file(path: str | os.PathLike[str]) -> JobFile:
     warnings = Warnings()
     batches: list[Batch] = []
     room = MAX_JOBS
-    for document in read_documents(path, warnings):
+    documents = read_documents(path, warnings)
+    for document in documents:
         with document.placing_errors():
             batches.append(_batch(document, room))
-        room -= sum(job.array or 1 for job in batches[-1].jobs)
+        room -= sum(map(count_of, batches[-1].jobs))
     if not batches:
         raise InvalidInputError(f'{source_name(path)}:1: the file is empty. It needs a list of "jobs".')
+    try:
+        graph.parents_of([batch.jobs for batch in batches])
+    except graph.GraphError as error:
+        with documents[error.batch].placing_errors():
+            raise
     return JobFile(batches, warnings.listed(source_name(path)))
 
 
@@ -85,7 +92,7 @@ def _jobs(document: Document, value: object, where: Where, room: int) -> list[Jo
     pods: dict[int, object] = {}
     for index, item in enumerate(items):
         jobs.append(_job(document, item, (*where, index), pods))
-        room -= jobs[-1].array or 1
+        room -= count_of(jobs[-1])
         if room < 0:
             raise FieldError((*where, index), too_many)
     return jobs
@@ -112,9 +119,11 @@ def _job(document: Document, value: object, where: Where, pods: dict[int, object
 
 def _take_file_keys(document: Document, found: _Found) -> None:
     """Deals with the keys that a JobSpec does not have, and removes them."""
-    after, place = found.pop("after", ([], ()))
-    if after != []:
-        raise FieldError(place, "dependencies between jobs are not supported")
+    if "items_from" in found:
+        value, place = found.pop("items_from")
+        if "items" in found:
+            raise FieldError(place, "cannot stand beside items")
+        found["items"] = _items_from(document.folder / values.as_text(value, place), place), place
     for name in _WITHOUT_EFFECT:
         if name in found:
             document.warn(found.pop(name)[1], "has no effect")
@@ -125,6 +134,13 @@ def _take_file_keys(document: Document, found: _Found) -> None:
             raise FieldError(place, f"{rules.ONE_POD_ONLY}, but this one has {count}")
         if pods:
             found["pod_spec"] = pods[0], (*place, 0)
+
+
+def _items_from(path: Path, where: Where) -> list[str]:
+    try:
+        return read_lines(path.absolute() if str(path) == STANDARD_INPUT else path)
+    except InvalidInputError as error:
+        raise FieldError(where, str(error)) from None
 
 
 def _checked(arguments: dict[str, Any], found: _Found, where: Where) -> JobSpec:

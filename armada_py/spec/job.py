@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from armada_py.spec import names, rules, values
+from armada_py.spec import names, planning, rules, values
+from armada_py.spec.constraints import parse_taint
 from armada_py.spec.fields import FieldError, OnUnknown, Where, refuse_unknown
 from armada_py.spec.messages import as_message, as_messages
 from armada_py.spec.pods import pod_class
@@ -19,11 +21,10 @@ if TYPE_CHECKING:
     from armada_client.armada.submit_pb2 import IngressConfig, ServiceConfig
     from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
 
-MAX_ARRAY = 1_000_000
-
 _RESOURCE_FIELDS = {"cpu": CPU, "memory": MEMORY, "gpu": GPU}
 # A pod spec says these for each of its containers.
 _CONTAINER_FIELDS = ("command", *_RESOURCE_FIELDS, "resources", "env", "workdir")
+_ONLY_WITH_RETRIES = ("retry_on", "retry_delay", "retry_memory_factor")
 
 
 class _Command(msgspec.Struct, frozen=True):
@@ -48,13 +49,34 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
     workdir: str | os.PathLike[str] | None = None
     # How many failed runs may be followed by another.
     retries: int = 0
+    # Exit codes and causes, if only some are to be retried. The delay doubles with each retry.
+    retry_on: Sequence[int | str] | int | str | None = None
+    retry_delay: float | str | None = None
+    retry_memory_factor: float | None = None
+    requeue_if_preempted: bool = False
     # Seconds, or text such as "5m". The timeout is for each run; the lifetime counts from the submit.
     timeout: float | str | None = None
     lifetime: float | str | None = None
     # From TERM to KILL.
     grace_period: float | str | None = None
-    # How many copies to run. Each finds its number, from 0, in ARMADA_ARRAY_INDEX.
-    array: int | None = None
+    # How many copies to run, or their numbers. Each finds its own in ARMADA_ARRAY_INDEX.
+    array: int | str | Sequence[int] | None = None
+    # One copy for each, which finds it in ARMADA_ARRAY_ITEM.
+    items: Sequence[str | os.PathLike[str]] | None = None
+    max_parallel: int | None = None
+    # How many copies start together, and a node label whose value they all share.
+    gang: int | None = None
+    gang_uniformity: str | None = None
+    # Names of jobs in the same submit, job ids, or handles: those that must first succeed, not succeed, or end.
+    after: Any = None
+    after_failure: Any = None
+    after_any: Any = None
+    not_before: datetime | timedelta | float | str | None = None
+    pool: str | None = None
+    node_selector: Mapping[str, str] | None = None
+    # Taints, as KEY or KEY=VALUE.
+    tolerations: Sequence[str] | str | None = None
+    avoid_nodes: Sequence[str] | str | None = None
     # Lower runs first.
     priority: float = 0
     priority_class: str | None = None
@@ -75,10 +97,28 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             if value is not default:
                 msgspec.structs.force_setattr(self, field, default if value is None else convert(value, (field,)))
         self._check_form()
+        self._check_combinations()
         if self.client_id:
-            names.check_client_id(
-                names.member_client_id(self.client_id, self.array - 1) if self.array else self.client_id
-            )
+            indexes = indexes_of(self)
+            names.check_client_id(names.member_client_id(self.client_id, max(indexes)) if indexes else self.client_id)
+
+    def _check_combinations(self) -> None:
+        if self.retries == 0:
+            for field in _ONLY_WITH_RETRIES:
+                if getattr(self, field):
+                    raise FieldError((field,), "has no effect without retries")
+        if self.array is not None and self.items:
+            raise FieldError(("items",), "cannot stand beside array, since each item is a member of one")
+        if self.gang and (self.array is not None or self.items):
+            raise FieldError(("gang",), "cannot stand beside an array. Give each gang as a job of its own.")
+        if self.gang and rules.GANG_ID in (self.annotations or ()):
+            raise FieldError(("gang",), "is already set by annotations")
+        if self.gang_uniformity and not self.gang:
+            raise FieldError(("gang_uniformity",), "has no effect without gang")
+        if self.max_parallel and self.array is None and not self.items:
+            raise FieldError(("max_parallel",), "has no effect without an array")
+        if self.max_parallel and rules.check_gang(self.annotations or {}) > 1:
+            raise FieldError(("max_parallel",), "the members of a gang all run at once")
 
     def _check_form(self) -> None:
         if self.pod_spec is not None:
@@ -96,6 +136,18 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
         """What `cpu`, `memory`, `gpu` and `resources` ask for, by resource name."""
         amounts = {CPU: self.cpu, MEMORY: self.memory, GPU: self.gpu, **(self.resources or {})}
         return {resource: str(amount) for resource, amount in amounts.items() if amount is not None}
+
+
+def indexes_of(job: JobSpec) -> Sequence[int]:
+    """The array index of each of the jobs that the spec stands for, or none if it is one plain job."""
+    if job.array is None or isinstance(job.array, int):
+        return range(job.array or job.gang or len(job.items or ()))
+    assert not isinstance(job.array, str)
+    return job.array
+
+
+def count_of(job: JobSpec) -> int:
+    return len(indexes_of(job)) or 1
 
 
 def rounded_priority(priority: float) -> int:
@@ -168,10 +220,11 @@ def _priority(value: object, where: Where) -> int:
     return rounded_priority(priority)
 
 
-def _priority_class(value: object, where: Where) -> str:
-    name = values.as_text(value, where)
-    rules.check_priority_class(name, where)
-    return name
+def _tolerations(value: object, where: Where) -> tuple[str, ...]:
+    taints = planning.as_words(value, where)
+    for index, taint in enumerate(taints):
+        parse_taint(taint, (*where, index))
+    return taints
 
 
 def _annotations(value: object, where: Where) -> dict[str, str]:
@@ -190,12 +243,28 @@ _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "env": _env,
     "workdir": _workdir,
     "retries": lambda value, where: values.as_int(value, where, 0, values.MAX_UINT32),
+    "retry_on": planning.as_retry_on,
+    "retry_delay": values.as_whole_seconds,
+    "retry_memory_factor": planning.as_memory_factor,
+    "requeue_if_preempted": values.as_bool,
     "timeout": values.as_whole_seconds,
     "lifetime": values.as_whole_seconds,
     "grace_period": _grace_period,
-    "array": lambda value, where: values.as_int(value, where, 1, MAX_ARRAY),
+    "array": planning.as_array,
+    "items": planning.as_items,
+    "max_parallel": lambda value, where: values.as_int(value, where, 1, planning.MAX_ARRAY),
+    "gang": lambda value, where: values.as_int(value, where, 1, rules.MAX_GANG),
+    "gang_uniformity": values.as_text,
+    "after": planning.as_words,
+    "after_failure": planning.as_words,
+    "after_any": planning.as_words,
+    "not_before": planning.as_moment,
+    "pool": values.as_text,
+    "node_selector": values.as_text_mapping,
+    "tolerations": _tolerations,
+    "avoid_nodes": planning.as_words,
     "priority": _priority,
-    "priority_class": _priority_class,
+    "priority_class": values.as_text,
     "client_id": values.as_text,
     "labels": values.as_text_mapping,
     "annotations": _annotations,

@@ -10,23 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from armada_py.errors import InvalidInputError
+from armada_py.events import pb
+from armada_py.spec.constraints import NODE_NAME, Constraints, Selector, Toleration
 from armada_py.spec.quantities import CPU, parse_milli
 
 if TYPE_CHECKING:
     from armada_client.k8s.io.api.core.v1.generated_pb2 import Container, PodSpec
 
-
-class PriorityClass(NamedTuple):
-    priority: int
-    preemptible: bool
-
-
 DEFAULT_CLASS = "armada-default"
-PRIORITY_CLASSES = {
-    DEFAULT_CLASS: PriorityClass(1000, preemptible=False),
-    "armada-preemptible": PriorityClass(1000, preemptible=True),
-    "armada-resilient": PriorityClass(1000, preemptible=False),
-}
 DEFAULT_CPU = "1"
 DEFAULT_GRACE_S = 1
 DEFAULT_NAMESPACE = "default"
@@ -35,6 +26,8 @@ DEFAULT_NAMESPACE = "default"
 class Needs(NamedTuple):
     resources: tuple[tuple[str, int], ...]
     priority_class: str
+    constraints: Constraints
+    timeout_s: int
 
 
 @functools.cache
@@ -50,6 +43,11 @@ def decode_pod(spec: bytes) -> PodSpec | None:
         return pod_class().FromString(spec)
     except DecodeError:
         return None
+
+
+def pod_in(submit: pb.SubmitJob) -> PodSpec:
+    """An empty one if it does not decode."""
+    return decode_pod(submit.mainObject.pod_spec.pod_spec) or pod_class()()
 
 
 def text_of(value: str | bytes) -> str:
@@ -94,7 +92,27 @@ def needs_of(pod: PodSpec) -> Needs:
         else:
             alone |= Counter(requests_of(container))
     # A union of counters keeps the larger amount, and drops zeros.
-    return Needs(tuple(sorted((together | alone).items())), text_of(pod.priorityClassName) or DEFAULT_CLASS)
+    resources = tuple(sorted((together | alone).items()))
+    priority_class = text_of(pod.priorityClassName) or DEFAULT_CLASS
+    return Needs(resources, priority_class, _constraints_of(pod), max(pod.activeDeadlineSeconds, 0))
+
+
+def _constraints_of(pod: PodSpec) -> Constraints:
+    required = [Selector(text_of(key), "In", (text_of(pod.nodeSelector[key]),)) for key in pod.nodeSelector]
+    if pod.nodeName:
+        required.append(Selector(NODE_NAME, "In", (text_of(pod.nodeName),)))
+    alternatives = tuple(
+        tuple(
+            Selector(text_of(each.key), text_of(each.operator), tuple(map(text_of, each.values)))
+            for each in (*term.matchExpressions, *term.matchFields)
+        )
+        for term in pod.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms
+    )
+    tolerations = tuple(
+        Toleration(text_of(each.key), None if each.operator == "Exists" else text_of(each.value), text_of(each.effect))
+        for each in pod.tolerations
+    )
+    return Constraints(tuple(sorted(required)), alternatives, tolerations)
 
 
 def fill_defaults(pod: PodSpec, workdir: str) -> None:

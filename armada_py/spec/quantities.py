@@ -9,6 +9,8 @@ from armada_py.text import quoted
 CPU = "cpu"
 MEMORY = "memory"
 GPU = "nvidia.com/gpu"
+PODS = "pods"
+"""Every run takes one. A node that does not say how many it has has any number."""
 
 MAX_MILLI = 2**63 - 1
 

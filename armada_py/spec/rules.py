@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
-from armada_py.events import pb
+from armada_py.events import ids, pb
 from armada_py.spec.fields import FieldError, Where
-from armada_py.spec.pods import PRIORITY_CLASSES, Needs, decode_pod, needs_of, pod_class, text_of
-from armada_py.spec.quantities import GPU, MAX_MILLI, MEMORY, format_milli
+from armada_py.spec.pods import Needs, decode_pod, needs_of, pod_class, text_of
+from armada_py.spec.quantities import GPU, MAX_MILLI, MEMORY, PODS, format_milli
 from armada_py.spec.values import as_milli, check_text
 from armada_py.text import quoted
 
@@ -24,10 +24,18 @@ MAX_POD_BYTES = 65_535
 MAX_JOB_BYTES = 1 << 20
 MAX_GRACE_S = 300
 MIN_MEMORY_MILLI = 1000 << 20
+# A gang is leased in one message.
+MAX_GANG = 1000
+MAX_PARENTS = 20_000
+MAX_MEMORY_FACTOR = 16
+MAX_ITEM_BYTES = 32 << 10
+
+RETRY_CAUSES = ("error", "start_failed", "out_of_memory", "timeout", "evicted", "lost_node", "preempted")
 
 FAIL_FAST = "armadaproject.io/failFast"
 GANG_ID = "armadaproject.io/gangId"
 GANG_CARDINALITY = "armadaproject.io/gangCardinality"
+GANG_UNIFORMITY = "armadaproject.io/gangNodeUniformityLabel"
 
 POD: Where = ("pod_spec",)
 ONE_POD_ONLY = "a job has exactly one pod spec"
@@ -56,8 +64,10 @@ def check_job(submit: pb.SubmitJob, size_bytes: int) -> Needs:
         _check_meta(main.objectMeta)
     if uri := submit.external_job_uri:
         check_text(uri, ("external_job_uri",))
-    if submit.HasField("options") and (ingress := submit.options.ingress):
-        _check_ingress(ingress)
+    if submit.concurrencySafe and check_gang(submit.objectMeta.annotations) > 1:
+        raise FieldError(("concurrency_safe",), "a member of a gang cannot have two runs at once")
+    if submit.HasField("options"):
+        _check_options(submit.options, needs)
     return needs
 
 
@@ -89,14 +99,11 @@ def check_amount(resource: str, text: str, where: Where) -> int:
         number = text.removesuffix("m")
         hint = f" Did you mean {number}Mi?" if milli and number.isdigit() else ""
         raise FieldError(where, f"{quoted(text)} is less than 1Mi, the least memory that a job can ask for.{hint}")
+    if resource == PODS:
+        raise FieldError(where, f'every job takes one of a node\'s "{PODS}", and cannot ask for another amount')
     if resource == GPU and milli % 1000:
         raise FieldError(where, f"{quoted(text)} is not a whole number of GPUs")
     return milli
-
-
-def check_priority_class(name: str, where: Where) -> None:
-    if name and name not in PRIORITY_CLASSES:
-        raise FieldError(where, f"{quoted(name)} is not a priority class. There are {', '.join(PRIORITY_CLASSES)}.")
 
 
 def check_grace(grace_s: int, where: Where) -> None:
@@ -104,7 +111,8 @@ def check_grace(grace_s: int, where: Where) -> None:
         raise FieldError(where, f"a grace period is 1 to {MAX_GRACE_S} seconds, not {grace_s}")
 
 
-def check_gang(annotations: Mapping[str, str]) -> None:
+def check_gang(annotations: Mapping[str, str]) -> int:
+    """Returns the gang's size, which is 1 for a job that is in none."""
     if annotations.get(GANG_ID) == "":
         raise FieldError(("annotations", GANG_ID), "must not be empty")
     cardinality = annotations.get(GANG_CARDINALITY)
@@ -112,10 +120,35 @@ def check_gang(annotations: Mapping[str, str]) -> None:
     if cardinality is None:
         if GANG_ID in annotations:
             raise FieldError(where, "is missing, but the job has a gang id")
-    elif not re.fullmatch(r"\+?[0-9]{1,18}", cardinality) or int(cardinality) == 0:
+        return 1
+    if not re.fullmatch(r"\+?[0-9]{1,18}", cardinality) or int(cardinality) == 0:
         raise FieldError(where, f"{quoted(cardinality)} is not a positive whole number")
-    elif int(cardinality) > 1:
-        raise FieldError(where, "gangs of more than one job are not supported")
+    if int(cardinality) > MAX_GANG:
+        raise FieldError(where, f"a gang has at most {MAX_GANG:,} members, not {int(cardinality):,}")
+    if int(cardinality) > 1 and GANG_ID not in annotations:
+        raise FieldError(("annotations", GANG_ID), "is missing, but the job has a gang cardinality")
+    return int(cardinality)
+
+
+def _check_options(options: pb.JobOptions, needs: Needs) -> None:
+    if options.ingress:
+        _check_ingress(options.ingress)
+    check_text(options.pool, ("pool",))
+    check_item(options.array_item, ("items",))
+    for parent in options.after:
+        if not ids.is_job_id(parent.job_id):
+            raise FieldError(("after",), f"{quoted(parent.job_id)} is not a job id")
+    if factor := options.retry_memory_factor:
+        if not 1 < factor <= MAX_MEMORY_FACTOR:
+            raise FieldError(("retry_memory_factor",), f"{factor} is not above 1 and up to {MAX_MEMORY_FACTOR}")
+        if MEMORY not in dict(needs.resources):
+            raise FieldError(("retry_memory_factor",), "the job asks for no memory, so there is none to grow")
+
+
+def check_item(item: str, where: Where) -> None:
+    check_text(item, where)
+    if len(item.encode()) > MAX_ITEM_BYTES:
+        raise FieldError(where, f"{quoted(item, 40)} is longer than the limit of {MAX_ITEM_BYTES:,} bytes")
 
 
 def _check_meta(meta: pb.ObjectMeta) -> None:
@@ -179,7 +212,7 @@ def _check_wordless_pod(spec: bytes) -> Needs:
         check_text(container.name, (*where, "name"))
         check_text(container.image, (*where, "image"))
         _check_resources(container, (*where, "resources"))
-    check_priority_class(text_of(pod.priorityClassName), (*POD, "priorityClassName"))
+    check_text(pod.priorityClassName, (*POD, "priorityClassName"))
     check_grace(pod.terminationGracePeriodSeconds, (*POD, "terminationGracePeriodSeconds"))
     if pod.activeDeadlineSeconds < 0:
         raise FieldError((*POD, "activeDeadlineSeconds"), f"{pod.activeDeadlineSeconds} is negative")

@@ -36,6 +36,14 @@ def read_source(path: str | os.PathLike[str]) -> str:
     return _decoded(data, name).replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
+def read_lines(path: str | os.PathLike[str]) -> list[str]:
+    """The lines that are not blank, without the space around them."""
+    lines = [text for line in read_source(path).split("\n") if (text := line.strip())]
+    if not lines:
+        raise InvalidInputError(f"{source_name(path)}: has no lines")
+    return lines
+
+
 def _read_bytes(path: str | os.PathLike[str]) -> bytes:
     # A pipe has no size to ask for, so read one byte more than the limit allows.
     if os.fspath(path) == STANDARD_INPUT:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from armada_py.events import ids, pb
-from armada_py.spec import names, pods, rules
+from armada_py.spec import names, planning, pods, rules
+from armada_py.spec.constraints import parse_taint
 from armada_py.spec.fields import FieldError
-from armada_py.spec.job import JobSpec, rounded_priority
+from armada_py.spec.job import JobSpec, indexes_of, rounded_priority
 from armada_py.spec.values import as_text
 
 if TYPE_CHECKING:
@@ -20,16 +22,17 @@ SHORT_FORM_GRACE_S = 10
 _EXTERNAL_JOB_URI = "armadaproject.io/externalJobUri"
 
 
-def templates(job: JobSpec, *, default_workdir: str = "") -> Iterator[pb.SubmitJob]:
+def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnamed") -> Iterator[pb.SubmitJob]:
     """One message for `job`, or one for each member of its array, without job ids. A wrong job raises at the call.
 
     An array's members are one message, changed between steps. Copy each before taking the next, and change the copy.
+    The id that the first will get names the array or gang. Dependencies are left out: see `graph`.
     """
     submit = _without_pod(job)
     if job.name:
         submit.objectMeta.name = job.name
-    if job.retries:
-        submit.options.retries = job.retries
+    _set_retries(submit, job)
+    _set_planning(submit, job, first_id)
     submit.lifetime = int(job.lifetime or 0)
     submit.atMostOnce = job.at_most_once
     submit.concurrencySafe = job.concurrency_safe
@@ -39,7 +42,7 @@ def templates(job: JobSpec, *, default_workdir: str = "") -> Iterator[pb.SubmitJ
         if job.pod_spec is None and error.where == rules.POD:
             raise FieldError(("command",), error.cause) from None
         raise
-    return iter((submit,)) if job.array is None else _members(submit, job.array)
+    return _members(submit, indexes, job.items) if (indexes := indexes_of(job)) else iter((submit,))
 
 
 def from_armada_item(item: JobSubmitRequestItem, job_id: str) -> pb.SubmitJob:
@@ -85,6 +88,32 @@ def _without_pod(job: Any) -> pb.SubmitJob:
     return submit
 
 
+def _set_retries(submit: pb.SubmitJob, job: Any) -> None:
+    if job.requeue_if_preempted:
+        submit.options.requeue_if_preempted = True
+    if job.retries:
+        options = submit.options
+        options.retries, options.retry_delay_s = job.retries, job.retry_delay or 0
+        options.retry_memory_factor = job.retry_memory_factor or 0
+        options.retry_causes.extend(each for each in job.retry_on or () if isinstance(each, str))
+        options.retry_exit_codes.extend(each for each in job.retry_on or () if isinstance(each, int))
+
+
+def _set_planning(submit: pb.SubmitJob, job: JobSpec, first_id: str) -> None:
+    if job.pool:
+        submit.options.pool = job.pool
+    if isinstance(job.not_before, datetime):
+        submit.options.not_before_ns = planning.nanoseconds_of(job.not_before)
+    if job.max_parallel:
+        submit.options.array_id, submit.options.max_parallel = first_id, job.max_parallel
+    if job.avoid_nodes:
+        submit.mainObject.pod_spec.node_avoidlist.extend(job.avoid_nodes)
+    if job.gang:
+        submit.objectMeta.annotations.update({rules.GANG_ID: first_id, rules.GANG_CARDINALITY: str(job.gang)})
+    if job.gang_uniformity:
+        submit.objectMeta.annotations[rules.GANG_UNIFORMITY] = job.gang_uniformity
+
+
 def _pod_of(job: JobSpec) -> PodSpec:
     pod = _short_form_pod(job) if job.pod_spec is None else _checked_copy(job.pod_spec)
     if job.timeout:
@@ -93,6 +122,12 @@ def _pod_of(job: JobSpec) -> PodSpec:
         pod.terminationGracePeriodSeconds = int(job.grace_period)
     if job.priority_class:
         pod.priorityClassName = job.priority_class
+    if job.node_selector:
+        pod.nodeSelector.update(job.node_selector)
+    for text in job.tolerations or ():
+        key, value, effect = parse_taint(text, ("tolerations",))
+        operator = "Equal" if "=" in text else "Exists"
+        pod.tolerations.add(key=key, operator=operator, value=value, effect=effect if ":" in text else "")
     return pod
 
 
@@ -125,10 +160,12 @@ def _finish(submit: pb.SubmitJob, pod: PodSpec, default_workdir: str) -> None:
     rules.check_job(submit, submit.ByteSize())
 
 
-def _members(submit: pb.SubmitJob, count: int) -> Iterator[pb.SubmitJob]:
+def _members(submit: pb.SubmitJob, indexes: Sequence[int], items: Any) -> Iterator[pb.SubmitJob]:
     client_id = submit.deduplication_id
-    for index in range(count):
+    for index in indexes:
         submit.array_index = index
+        if items:
+            submit.options.array_item = items[index]
         if client_id:
             submit.deduplication_id = names.member_client_id(client_id, index)
         yield submit

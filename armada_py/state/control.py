@@ -7,15 +7,18 @@ from typing import Any
 import msgspec
 
 from armada_py.events import pb
-from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue
+from armada_py.spec.constraints import Taint
+from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue, Usage
 
-_MAX_NAME_LENGTH = 1024
-"""Every lease repeats these names, and must fit in a message."""
+_MAX_NAME_BYTES = 255
+"""Every lease repeats these names, and those of a whole gang must fit in a message."""
 
 
 def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
     factor = body.priority_factor if 1 <= body.priority_factor < math.inf else 1.0
-    control.queues[body.name] = Queue(body.name, factor, body.cordoned, _in_order(body.labels), body.details)
+    labels, limits = _in_order(body.labels), _in_order(body.limits)
+    queue = Queue(body.name, factor, body.cordoned, labels, body.details, body.parent, body.pool, limits)
+    control.queues[body.name] = queue
 
 
 def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
@@ -24,15 +27,21 @@ def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
 
 
 def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str | None:
-    if max(map(len, (body.executor_id, body.pool, *(node.name for node in body.nodes)))) > _MAX_NAME_LENGTH:
-        return f"it registers an executor, pool or node with a name of more than {_MAX_NAME_LENGTH} characters"
+    names = [body.executor_id, body.pool, *(name for node in body.nodes for name in (node.name, node.address))]
+    if any(len(name.encode()) > _MAX_NAME_BYTES for name in names):
+        return f"it registers an executor, pool or node with a name of more than {_MAX_NAME_BYTES} bytes"
     known = control.executors.get(body.executor_id)
     if known and known.instance != body.instance and known.status == pb.EXECUTOR_READY:
         return None
-    nodes = {node.name: Node(node.name, _in_order(node.capacity_milli), _in_order(node.labels)) for node in body.nodes}
+    nodes = {node.name: _node(node) for node in body.nodes}
     executor = Executor(body.executor_id, body.pool, tuple(nodes.values()), instance=body.instance)
     control.executors[executor.id] = executor
     return None
+
+
+def _node(node: pb.ExecutorRegistered.Node) -> Node:
+    taints = tuple(Taint(each.key, each.value, each.effect) for each in node.taints)
+    return Node(node.name, _in_order(node.capacity_milli), _in_order(node.labels), taints, node.address)
 
 
 def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -> None:
@@ -61,6 +70,23 @@ def _scheduler_configured(control: Control, body: pb.SchedulerConfigured) -> Non
     control.config_json = body.config_json
 
 
+def _usage_sampled(control: Control, body: pb.UsageSampled) -> bool:
+    if body.at_ns <= control.usage_ns:
+        return False
+    control.usage, control.usage_ns = {}, body.at_ns
+    for each in body.usages:
+        if 0 <= each.share < math.inf and 0 <= each.past < math.inf:
+            control.usage.setdefault(each.pool, {})[each.queue] = Usage(each.share, each.past)
+    return True
+
+
+def _rates_spent(control: Control, body: pb.RatesSpent) -> bool:
+    known = control.rates_full_at_ns
+    later = {name: at_ns for name, at_ns in _in_order(body.full_at_ns).items() if at_ns > known.get(name, 0)}
+    known.update(later)
+    return bool(later)
+
+
 def _in_order(protobuf_map: Any) -> dict[str, Any]:
     """A protobuf map's order differs between processes."""
     return dict(sorted(protobuf_map.items()))
@@ -77,3 +103,6 @@ CONTROL_RULES: dict[str, Callable[[Control, Any], str | None]] = {
     "schedulerConfigured": _scheduler_configured,
 }
 """A rule that refuses its event returns the cause."""
+
+LEDGER_RULES: dict[str, Callable[[Control, Any], bool]] = {"usageSampled": _usage_sampled, "ratesSpent": _rates_spent}
+"""The scheduler's own accounts. They only move forward, so a repeat changes nothing."""

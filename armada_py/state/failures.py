@@ -30,6 +30,7 @@ _KUBERNETES_REASONS = {cause: reason for reason, cause in _KUBERNETES_CAUSES.ite
 # Causes that Armada has no reason for travel as the failure category of the nearest one that it has.
 _REFINEMENTS = {
     (Cause.ERROR, "start_failed"): Cause.START_FAILED,
+    (Cause.ERROR, "gang"): Cause.GANG,
     (Cause.TIMEOUT, "lifetime"): Cause.LIFETIME,
     (Cause.RETURNED, "lost"): Cause.LOST,
 }
@@ -72,6 +73,8 @@ def error_for(
         error.leaseExpired.SetInParent()
     elif cause is Cause.TOO_MANY_RUNS:
         error.maxRunsExceeded.message = message
+    elif cause is Cause.REJECTED:
+        error.jobRejected.message = message
     elif cause is Cause.PREEMPTED:
         error.jobRunPreemptedError.reason = message
     elif cause in (Cause.RETURNED, Cause.LOST):

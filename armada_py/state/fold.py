@@ -14,7 +14,8 @@ from armada_py.events import Event, EventSequence, pb
 from armada_py.events.build import NS_PER_S
 from armada_py.events.ids import job_id_from, job_id_in
 from armada_py.events.message import CONTROL_PARTITION, Message
-from armada_py.state.control import CONTROL_RULES
+from armada_py.state import gangs
+from armada_py.state.control import CONTROL_RULES, LEDGER_RULES
 from armada_py.state.lifecycle import NOTES, REPORTS, REQUESTS, SET_REQUESTS
 from armada_py.state.model import MAX_INT, Job, JobSet, Partition, Shape, State, Tombstone
 from armada_py.state.states import LIVE_JOB_STATES, JobState
@@ -119,8 +120,12 @@ class _Step:
                     before = job.state
                     if rule(job, body, at_ns, user):
                         changes.setdefault(job, before)
+                        for member in gangs.spread(job, kind) if job.seat else ():
+                            changes.setdefault(member, member.state)
                         if job.client_id or job.state not in LIVE_JOB_STATES:
                             self._file(job)
+                        continue
+                    if kind == "jobErrors":  # None is terminal, so it is only a note for the event stream.
                         continue
             elif self._submit(event.submitJob, at_ns) if kind == "submitJob" else self._other(event, kind, at_ns):
                 continue
@@ -197,6 +202,8 @@ class _Step:
                 return False
             self._folded.control = True
             return True
+        if kind in LEDGER_RULES:
+            return self._partition.index == CONTROL_PARTITION and LEDGER_RULES[kind](self._state.control, body)
         if kind == "partitionMarker":
             self._partition.epoch = max(self._partition.epoch, _epoch(self._sequence))
             return True

@@ -13,7 +13,7 @@ from typing import Any
 from armada_py.events import pb
 from armada_py.events.ids import job_id_from, run_id_from
 from armada_py.state.failures import exit_code_of, first_terminal, reason_of
-from armada_py.state.model import MAX_INT, NO_RESULT, Job, Reason, Result, Run
+from armada_py.state.model import MAX_INT, NO_RESULT, Job, Reason, Reservation, Result, Run, Seat
 from armada_py.state.states import Cause, JobState, RunState
 
 Rule = Callable[[Job, Any, int, str], bool]
@@ -26,6 +26,7 @@ _RUN_STATE_BY_CAUSE = {
     Cause.PREEMPTED: RunState.PREEMPTED,
     Cause.CANCELLED: RunState.CANCELLED,
     Cause.SUPERSEDED: RunState.CANCELLED,
+    Cause.GANG: RunState.CANCELLED,
 }
 _JOB_STATE_BY_CAUSE = {Cause.REJECTED: JobState.REJECTED, Cause.PREEMPTED: JobState.PREEMPTED}
 _STOP_CAUSES = {
@@ -60,11 +61,32 @@ def may_run_again(job: Job) -> bool:
     )
 
 
-def _validated(job: Job, _body: pb.JobValidated, at_ns: int, _user: str) -> bool:
+def _validated(job: Job, body: pb.JobValidated, at_ns: int, _user: str) -> bool:
     if job.validated:
         return False
     job.validated = True
     job.submitted_ns = job.submitted_ns or at_ns
+    job.not_before_ns = body.not_before_ns
+    if body.HasField("seat"):
+        job.seat = Seat(body.seat.gang, body.seat.rank, body.seat.size)
+    if originals := body.originals:
+        job.originals = tuple(sorted(originals.items()))
+    return True
+
+
+def _released(job: Job, body: pb.JobReleased, _at_ns: int, _user: str) -> bool:
+    if not job.not_before_ns or job.not_before_ns != body.not_before_ns:
+        return False
+    job.not_before_ns = 0
+    return True
+
+
+def _reserved(job: Job, body: pb.JobReserved, _at_ns: int, _user: str) -> bool:
+    is_news = body.number > (job.reservation.number if job.reservation else 0)
+    if job.state is not _QUEUED or body.update_sequence_number != job.version or not is_news:
+        return False
+    places = tuple((place.executor_id, place.node_id) for place in body.places)
+    job.reservation = Reservation(body.number, places, body.preempting, body.since_ns, body.review_ns)
     return True
 
 
@@ -75,7 +97,12 @@ def _leased(job: Job, body: pb.JobRunLeased, at_ns: int, _user: str) -> bool:
         return False
     if job.runs and (job.run(run_id) or not may_run_again(job)):
         return False
-    job.runs += (Run(run_id, body.executor_id, body.node_id, body.pool, at_ns, stop=job.cancel),)
+    run = Run(run_id, body.executor_id, body.node_id, body.pool, at_ns)
+    run.stop, run.borrowed, run.memory_milli = job.cancel or job.doom, body.borrowed, job.memory_milli
+    if job.seat:
+        run.rendezvous = body.rendezvous.SerializeToString(deterministic=True)
+    job.runs += (run,)
+    job.reservation, job.not_before_ns = None, 0
     job.version = version if version > 0 else job.version + 1
     job.state, job.changed_ns, job.validated = _LEASED, at_ns, True
     return True
@@ -127,7 +154,7 @@ def _run_cancelled(job: Job, body: pb.JobRunCancelled, at_ns: int, _user: str) -
     run = job.run(body.run_id)
     if run is None or not run.live:
         return False
-    cause = Cause.SUPERSEDED if run.stop and run.stop.cause is Cause.SUPERSEDED else Cause.CANCELLED
+    cause = run.stop.cause if run.stop and run.stop.cause in (Cause.SUPERSEDED, Cause.GANG) else Cause.CANCELLED
     _end_run(run, Reason(cause, body.reason, body.requestor), _result(body, None), at_ns)
     return True
 
@@ -154,6 +181,7 @@ def _requeued(job: Job, body: pb.JobRequeued, at_ns: int, _user: str) -> bool:
         return False
     job.version = version if version > 0 else job.version + 1
     job.state, job.changed_ns = _QUEUED, at_ns
+    job.not_before_ns, job.memory_milli = body.not_before_ns, max(body.memory_milli, job.memory_milli)
     return True
 
 
@@ -181,7 +209,8 @@ def _errors(job: Job, body: pb.JobErrors, at_ns: int, _user: str) -> bool:
 
 
 def _cancelled(job: Job, body: pb.CancelledJob, at_ns: int, _user: str) -> bool:
-    return _end_job(job, JobState.CANCELLED, job.cancel or Reason(Cause.CANCELLED, body.reason, body.requestor), at_ns)
+    cause = Cause.DEPENDENCY if body.unmet_dependency else Cause.CANCELLED
+    return _end_job(job, JobState.CANCELLED, job.cancel or Reason(cause, body.reason, body.requestor), at_ns)
 
 
 def _duplicate(job: Job, body: pb.JobDuplicateDetected, at_ns: int, _user: str) -> bool:
@@ -267,6 +296,8 @@ def _result(body: Any, exit_code: int | None) -> Result:
 
 REPORTS: dict[str, Rule] = {
     "jobValidated": _validated,
+    "jobReleased": _released,
+    "jobReserved": _reserved,
     "jobRunLeased": _leased,
     "jobRunAssigned": _assigned,
     "jobRunRunning": _running,

@@ -7,7 +7,8 @@ import msgspec
 
 from armada_py.events import pb
 from armada_py.events.message import Cursor, Position
-from armada_py.spec.shape import Terms, terms_of
+from armada_py.spec.constraints import Taint
+from armada_py.spec.terms import Terms, terms_of
 from armada_py.state.states import Cause, JobState, RunState
 
 DEFAULT_QUEUE = "default"
@@ -42,13 +43,15 @@ class Shape:
 class JobSet:
     """A job set's live jobs. It exists for as long as it has any."""
 
-    __slots__ = ("jobs", "name", "partition", "queue")
+    __slots__ = ("gangs", "jobs", "name", "partition", "queue")
 
     def __init__(self, partition: int, queue: str, name: str) -> None:
         self.partition = partition
         self.queue = queue
         self.name = name
         self.jobs: dict[str, Job] = {}
+        self.gangs: dict[str, dict[str, Job]] = {}
+        """The live members of each gang."""
 
 
 class Reason(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -72,6 +75,27 @@ class Result(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 NO_RESULT = Result()
 
+Place = tuple[str, str]
+"""An executor and one of its nodes."""
+
+
+class Seat(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A member's place in its gang."""
+
+    gang: str
+    rank: int
+    size: int
+
+
+class Reservation(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """See `JobReserved` in the schema."""
+
+    number: int
+    places: tuple[Place, ...] = ()
+    preempting: bool = False
+    since_ns: int = 0
+    review_ns: int = 0
+
 
 class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """One attempt at a job. While it is live, it holds room on its node."""
@@ -94,6 +118,11 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """Set once its executor should stop it."""
     ending: Reason | None = None
     result: Result = NO_RESULT
+    borrowed: bool = False
+    memory_milli: int = 0
+    """The job's, as it was at the lease."""
+    rendezvous: bytes = b""
+    """Serialised, for a member of a gang."""
 
 
 class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
@@ -120,6 +149,16 @@ class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
     """Set while a new priority awaits the scheduler's confirmation."""
     ending: Reason | None = None
     """For a duplicate, the message is the id of the job that it repeats."""
+    not_before_ns: int = 0
+    """The time that it is waiting for, if any."""
+    memory_milli: int = 0
+    """What its memory has grown to, if it has."""
+    reservation: Reservation | None = None
+    seat: Seat | None = None
+    doom: Reason | None = None
+    """Set once its gang can no longer succeed."""
+    originals: tuple[tuple[str, str], ...] = ()
+    """Each of its parents that was a duplicate, with the job that counts in its place."""
 
     def run(self, run_id: str) -> Run | None:
         for run in self.runs:
@@ -174,6 +213,7 @@ class Partition:
         # The collector does not track jobs, so it would never free the cycle between a set and its jobs.
         for job_set in self.job_sets.values():
             job_set.jobs.clear()
+            job_set.gangs.clear()
 
     @property
     def position(self) -> Position:
@@ -186,12 +226,17 @@ class Queue(msgspec.Struct, frozen=True):
     cordoned: bool = False
     labels: dict[str, str] = {}
     details: bytes = b""
+    parent: str = ""
+    pool: str = ""
+    limits: dict[str, str] = {}
 
 
 class Node(msgspec.Struct, frozen=True):
     name: str
     capacity_milli: dict[str, int]
     labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    address: str = ""
 
 
 class Executor(msgspec.Struct, frozen=True):
@@ -204,6 +249,11 @@ class Executor(msgspec.Struct, frozen=True):
     """It is remembered so that the runs it had can be given up once their leases are over."""
 
 
+class Usage(msgspec.Struct, frozen=True, array_like=True):
+    share: float
+    past: float
+
+
 class Control(msgspec.Struct):
     """What the control events on partition 0 say."""
 
@@ -212,6 +262,10 @@ class Control(msgspec.Struct):
     cordons: dict[str, str] = {}
     """The reason, for each executor that is cordoned."""
     config_json: str = "{}"
+    usage: dict[str, dict[str, Usage]] = {}
+    """By pool and queue, as of `usage_ns`."""
+    usage_ns: int = 0
+    rates_full_at_ns: dict[str, int] = {}
 
 
 class State:

@@ -106,6 +106,8 @@ def _restore(partition: Partition, stored: _StoredPartition) -> None:
         if previous is not None and previous.ordinal == job.ordinal:
             _share_objects(job, previous)
         partition.jobs[job.id] = job.job_set.jobs[job.id] = previous = job
+        if job.seat:
+            job.job_set.gangs.setdefault(job.seat.gang, {})[job.id] = job
 
 
 def _share_objects(job: Job, sibling: Job) -> None:

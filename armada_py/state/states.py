@@ -52,5 +52,7 @@ class Cause(StrEnum):
     PREEMPTED = "preempted"
     CANCELLED = "cancelled"
     SUPERSEDED = "superseded"
+    GANG = "gang"
+    DEPENDENCY = "dependency"
     REJECTED = "rejected"
     DUPLICATE = "duplicate"

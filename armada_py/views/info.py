@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from armada_py.spec.shape import program_of
+from armada_py.spec.program import program_of
 from armada_py.state.model import Job
 from armada_py.state.states import JobState, RunState
 from armada_py.views.rows import job_row

@@ -1,20 +1,14 @@
-"""What a shape means to the scheduler and to an executor.
-
-A shape is a serialised `SubmitJob` without the fields that tell equal jobs apart: the ids and the array index. Anyone
-who can write to the log can make one, so nothing here raises, and every process reads the same from the same bytes.
-"""
+"""What a shape means to a process executor. Nothing here raises."""
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING
 
 import msgspec
 from google.protobuf.message import DecodeError
 
 from armada_py.events import pb
-from armada_py.spec import pods, rules
-from armada_py.spec.fields import FieldError
+from armada_py.spec import pods
 from armada_py.spec.pods import text_of
 from armada_py.spec.quantities import GPU, MEMORY
 
@@ -24,9 +18,6 @@ if TYPE_CHECKING:
 # What only a container runtime or a cluster can provide, by the names that a pod spec has for it.
 _POD_ONLY_FIELDS = (
     "volumes",
-    "nodeSelector",
-    "nodeName",
-    "affinity",
     "securityContext",
     "serviceAccountName",
     "hostAliases",
@@ -43,27 +34,6 @@ _CONTAINER_ONLY_FIELDS = (
     "livenessProbe",
     "startupProbe",
 )
-
-
-class Requirements(msgspec.Struct, frozen=True, order=True, cache_hash=True):
-    """All that placing a job depends on."""
-
-    # Sorted by name, in thousandths of each unit, without zeros.
-    resources: tuple[tuple[str, int], ...]
-    priority_class: str
-    class_priority: int
-    preemptible: bool
-
-
-class Terms(msgspec.Struct, frozen=True):
-    """All that the scheduler needs from a shape."""
-
-    requirements: Requirements
-    retries: int
-    fail_fast: bool
-    lifetime_s: int
-    # Why the job must be rejected, or "" if it is valid.
-    problem: str
 
 
 class Container(msgspec.Struct, frozen=True):
@@ -91,39 +61,7 @@ class Program(msgspec.Struct, frozen=True):
     gpus: int
     # What the job asks for and a local process cannot have.
     ignored: tuple[str, ...]
-
-
-def terms_of(shape: bytes) -> Terms:
-    """The terms of a job. Equal terms are one object, so a million different commands cost no more than one."""
-    try:
-        submit = pb.SubmitJob.FromString(shape)
-    except DecodeError:
-        return _terms(pods.Needs((), pods.DEFAULT_CLASS), False, 0, False, 0, "the job does not decode")
-    try:
-        needs, problem = rules.check_job(submit, len(shape)), ""
-    except FieldError as error:
-        # Another scheduler's log may go on to run this job, and then it takes up room all the same.
-        needs, problem = pods.needs_of(_pod_in(submit)), str(error)
-    fail_fast = _fails_fast(submit)
-    retries = 0 if fail_fast else submit.options.retries
-    return _terms(needs, submit.preemptible, retries, fail_fast, submit.lifetime, problem)
-
-
-def _fails_fast(submit: pb.SubmitJob) -> bool:
-    annotations = submit.objectMeta.annotations
-    return bool(annotations) and annotations.get(rules.FAIL_FAST) == "true"
-
-
-@functools.lru_cache(maxsize=4096)
-def _terms(needs: pods.Needs, preemptible: bool, retries: int, fail_fast: bool, lifetime_s: int, problem: str) -> Terms:
-    known = pods.PRIORITY_CLASSES.get(needs.priority_class, pods.PRIORITY_CLASSES[pods.DEFAULT_CLASS])
-    requirements = Requirements(needs.resources, needs.priority_class, known.priority, known.preemptible or preemptible)
-    return Terms(_interned(requirements), retries, fail_fast, lifetime_s, problem)
-
-
-@functools.lru_cache(maxsize=4096)
-def _interned(requirements: Requirements) -> Requirements:
-    return requirements
+    array_item: str | None = None
 
 
 def program_of(shape: bytes) -> Program:
@@ -132,7 +70,7 @@ def program_of(shape: bytes) -> Program:
         submit = pb.SubmitJob.FromString(shape)
     except DecodeError:
         submit = pb.SubmitJob()
-    pod = _pod_in(submit)
+    pod = pods.pod_in(submit)
     return Program(
         name=submit.objectMeta.name,
         namespace=submit.objectMeta.namespace or pods.DEFAULT_NAMESPACE,
@@ -142,11 +80,8 @@ def program_of(shape: bytes) -> Program:
         grace_s=max(pod.terminationGracePeriodSeconds, 0) or pods.DEFAULT_GRACE_S,
         gpus=dict(pods.needs_of(pod).resources).get(GPU, 0) // 1000,
         ignored=_ignored(submit, pod),
+        array_item=submit.options.array_item if submit.options.HasField("array_item") else None,
     )
-
-
-def _pod_in(submit: pb.SubmitJob) -> k8s.PodSpec:
-    return pods.decode_pod(submit.mainObject.pod_spec.pod_spec) or pods.pod_class()()
 
 
 def _container(container: k8s.Container, *, sidecar: bool) -> Container:
@@ -174,6 +109,8 @@ def _ignored(submit: pb.SubmitJob, pod: k8s.PodSpec) -> tuple[str, ...]:
         names.append("ingress")
     if "configMap" in objects:
         names.append("configMap")
+    if pod.affinity.podAffinity.ByteSize() or pod.affinity.podAntiAffinity.ByteSize():
+        names.append("pod affinity")
     return tuple(dict.fromkeys(names))
 
 

@@ -1,0 +1,93 @@
+"""What a job or a gang asks for, with the settings applied. Equal asks are one object, and compare by identity."""
+
+import weakref
+from collections.abc import Sequence
+
+from armada_py.policy.config import SchedulerConfig
+from armada_py.policy.shelves import Resources, added
+from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
+from armada_py.spec.terms import Requirements
+from armada_py.state.model import Job
+
+
+class Ask:
+    __slots__ = (
+        "__weakref__",
+        "class_name",
+        "constraints",
+        "cpus",
+        "gpus",
+        "label",
+        "may_borrow",
+        "needs",
+        "parts",
+        "pool",
+        "preemptible",
+        "priority",
+        "timeout_s",
+        "total",
+    )
+
+    def __init__(self, requirements: Requirements, resources: Resources, config: SchedulerConfig) -> None:
+        priority_class = config.class_of(requirements.priority_class)
+        floating = {name for pool in config.pools.values() for name in pool.floating}
+        self.class_name = requirements.priority_class
+        self.priority = priority_class.priority
+        self.preemptible = priority_class.preemptible or requirements.preemptible
+        self.pool = requirements.pool
+        self.may_borrow = not requirements.at_most_once
+        self.constraints = requirements.constraints
+        self.timeout_s = requirements.timeout_s
+        self.needs: Resources = tuple(each for each in resources if each[0] not in floating)
+        """Of one node, besides a pod slot."""
+        self.total: Resources = (*resources, (PODS, 1000))
+        """What shares and limits count: floating resources, pods and all members too."""
+        self.cpus, self.gpus = dict(resources).get(CPU, 0), dict(resources).get(GPU, 0)
+        self.parts: tuple[Ask, ...] = ()
+        """For a gang, each member's own, by rank."""
+        self.label = ""
+        """For a gang, a label whose value all its nodes share."""
+
+    @property
+    def members(self) -> tuple["Ask", ...]:
+        return self.parts or (self,)
+
+    @property
+    def largest_first(self) -> list[tuple[int, "Ask"]]:
+        """The members with their ranks, in the order to place them in."""
+        return sorted(enumerate(self.members), key=lambda each: each[1]._size, reverse=True)
+
+    @property
+    def _size(self) -> tuple[int, int, int]:
+        return self.gpus, self.cpus, dict(self.needs).get(MEMORY, 0)
+
+
+class Asks:
+    def __init__(self, config: SchedulerConfig) -> None:
+        self._config = config
+        self._known: weakref.WeakValueDictionary[object, Ask] = weakref.WeakValueDictionary()
+
+    def of(self, job: Job, memory_milli: int) -> Ask:
+        """`memory_milli` is what its memory has grown to, or 0."""
+        requirements = job.shape.terms.requirements
+        key = (requirements, memory_milli) if memory_milli else requirements
+        if (ask := self._known.get(key)) is None:
+            resources = requirements.resources
+            if memory_milli:
+                resources = tuple(sorted((dict(resources) | {MEMORY: memory_milli}).items()))
+            ask = self._known[key] = Ask(requirements, resources, self._config)
+        return ask
+
+    def of_all(self, members: Sequence[Job]) -> Ask:
+        """Of a gang's members by rank, or of one job."""
+        parts = tuple(self.of(member, member.memory_milli) for member in members)
+        if len(parts) == 1:
+            return parts[0]
+        terms = members[0].shape.terms
+        key = (parts, terms.gang.uniformity_label if terms.gang else "")
+        if (ask := self._known.get(key)) is None:
+            ask = self._known[key] = Ask(terms.requirements, (), self._config)
+            ask.parts, ask.label = key
+            ask.total = tuple(added({}, (each for part in parts for each in part.total)).items())
+            ask.may_borrow = all(part.may_borrow for part in parts)
+        return ask

@@ -1,0 +1,32 @@
+"""A limit on a resource, as people write it: a quantity, or a percentage of each pool."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from armada_py.spec import values
+from armada_py.spec.fields import FieldError, Where
+from armada_py.spec.quantities import GPU
+
+_SHORT_NAMES = {"gpu": GPU}
+
+
+class Limit(NamedTuple):
+    resource: str
+    milli: int
+    fraction: float | None = None
+    """In place of `milli`."""
+
+
+def parse_limits(limits: Mapping[str, str], where: Where) -> list[Limit]:
+    return [_limit(_SHORT_NAMES.get(name, name), limits[name].strip(), (*where, name)) for name in sorted(limits)]
+
+
+def _limit(resource: str, text: str, where: Where) -> Limit:
+    if not resource:
+        raise FieldError(where, "a resource needs a name")
+    if not text.endswith("%"):
+        return Limit(resource, values.as_milli(text, where))
+    percent = values.as_number(text[:-1], where, "a number before the %")
+    if not 0 <= percent <= 100:
+        raise values.wrong_type(text, where, "a percentage from 0% to 100%")
+    return Limit(resource, 0, percent / 100)
