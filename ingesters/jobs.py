@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from armada_py.events import pb
 from armada_py.state.fold import Folded
 from armada_py.views.projection import Projection, Write
 from armada_py.views.rows import changed_jobs, digest_of, job_row
@@ -12,7 +11,7 @@ from armada_py.views.tables import JOBS, JOBS_MIGRATIONS, SHAPES
 def project(batch: Sequence[Folded]) -> Iterator[Write]:
     jobs = changed_jobs(batch)
     shapes = dict.fromkeys(job.shape.data for job, before in jobs.items() if before is None)
-    yield SHAPES, [(digest_of(data), pb.SubmitJob.FromString(data).external_job_uri, data) for data in shapes]
+    yield SHAPES, [(digest_of(data), data) for data in shapes]
     yield JOBS, [job_row(job) for job in jobs]
 
 

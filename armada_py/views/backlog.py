@@ -7,7 +7,7 @@ from armada_py.events.message import Position
 from armada_py.log.follower import Follower
 from armada_py.state.fold import Folded, as_if_submitted
 from armada_py.state.model import State
-from armada_py.views.projection import Write
+from armada_py.views.projection import Write, writes_of
 from armada_py.views.store import Moves, OvertakenError, Positions, Views
 
 MAX_SIZE = 20_000
@@ -40,6 +40,18 @@ class Backlog:
         needed = needed_from(self._views, self.positions, len(self._covers_from))
         return any(needed[index] < ordinal for index, ordinal in enumerate(self._covers_from))
 
+    @property
+    def is_level(self) -> bool:
+        """Whether, in each partition, every projection is at the same position."""
+        needed = needed_from(self._views, self.positions, len(self._covers_from))
+        return all(position.ordinal == needed[index] for index, position in self._our_positions())
+
+    @property
+    def owed(self) -> dict[int, int]:
+        """For each partition of which more has been folded than written, the first ordinal that is lacking."""
+        needed = needed_from(self._views, self.positions, len(self._covers_from))
+        return {index: ordinal for index, ordinal in needed.items() if ordinal < self._state.partitions[index].ordinal}
+
     def add(self, batch: list[Folded]) -> None:
         self._folded += batch
         self._size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
@@ -50,11 +62,8 @@ class Backlog:
 
     def begin_at_base(self) -> None:
         """For views that are new, on a log that is trimmed."""
-        for (name, index), position in self.positions.items():
-            if position.ordinal < self._covers_from[index] and any(
-                name == each.name for each in self._views.projections
-            ):
-                raise StorageError(f"the log has been trimmed past the {name} view. Run `armada views rebuild`")
+        if any(position.ordinal < self._covers_from[index] for index, position in self._our_positions()):
+            raise StorageError("the log has been trimmed past what the views hold. Run `armada views rebuild`")
         self.add(as_if_submitted(self._state))
         self._covers_from = [0] * len(self._covers_from)
 
@@ -76,7 +85,7 @@ class Backlog:
                 if (message := folded.message).partition in starts and message.ordinal >= starts[message.partition]
             ]
             if unseen:
-                writes += projection.project(unseen)
+                writes += writes_of(projection, unseen)
             for index, last in {folded.message.partition: folded.message for folded in unseen}.items():
                 moves[projection.name, index] = (starts[index], last.after)
         if moves:
@@ -105,6 +114,10 @@ class Backlog:
         with follower.listening(take):
             await follower.read_to_end()
         await write_all()
+
+    def _our_positions(self) -> list[tuple[int, Position]]:
+        ours = {projection.name for projection in self._views.projections}
+        return [(index, position) for (name, index), position in self.positions.items() if name in ours]
 
     def _drop_written(self) -> None:
         needed = needed_from(self._views, self.positions, len(self._covers_from))

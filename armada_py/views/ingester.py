@@ -22,6 +22,10 @@ _LINGER_S = 0.25
 _REST_PER_WRITE = 4
 """Even for a waiting query, the loop rests this many times as long as its last write took, so queries cannot hog it."""
 _RETRY_S = 0.5
+_PATIENCE_S = 5
+"""For how long another ingester may seem stuck before we write its partitions too."""
+_FOLD_WAIT_S = 10
+"""The longest that a full backlog holds up the fold, which a scheduler in this process may share."""
 
 
 async def catch_up(views: Views, log: Log, snapshots: SnapshotFolder | None = None) -> tuple[Follower, Backlog]:
@@ -58,12 +62,13 @@ class Ingester:
         self._follower = follower
         self._backlog = backlog
         self._signals = signals
-        work = [views.database.adapter.name, *(projection.name for projection in views.projections)]
+        work = [views.id, *(projection.name for projection in views.projections)]
         self.crew = Crew(signals, follower.log.partitions, work)
         self.problem = ""
         """Why the views cannot be written just now."""
         self._is_stale = False
         self._hurry_until_s = 0.0
+        self._owed_since_s: dict[tuple[int, int], float] = {}
         self._news = asyncio.Event()
         self._hurry = asyncio.Event()
         self._passed = asyncio.Event()
@@ -129,14 +134,22 @@ class Ingester:
             await catch_up(self._views, self._follower.log, self._follower.snapshots)
             await self._backlog.refresh()
             return True
-        return await self._backlog.write(self.crew.share)
+        return await self._backlog.write({*self.crew.share, *self._neglected()})
+
+    def _neglected(self) -> set[int]:
+        """The partitions that have stood still for too long. An ingester may beat and yet write nothing."""
+        now_s = time.monotonic()
+        self._owed_since_s = {owed: self._owed_since_s.get(owed, now_s) for owed in self._backlog.owed.items()}
+        return {index for (index, _), since_s in self._owed_since_s.items() if now_s - since_s > _PATIENCE_S}
 
     async def _make_room(self) -> None:
-        while self._backlog.is_full:
-            if self.problem:
-                self._backlog.drop_all()
-            else:
-                await self._passed.wait()
+        """What is dropped here is folded again, from a snapshot, once the views can be written."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FOLD_WAIT_S):
+                while self._backlog.is_full and not self.problem:
+                    await self._passed.wait()
+        if self._backlog.is_full:
+            self._backlog.drop_all()
 
     def _on_wanted(self, _: ViewsWanted) -> None:
         self._hurry_until_s = time.monotonic() + _LINGER_S  # We may not have read what is wanted yet.

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from armada_py.views.database import Connection, Database
+from armada_py.views.database import Connection, Database, marks
+from armada_py.views.projection import without_nul
 
 Frames = list[tuple[int, bytes]]
 
@@ -31,6 +32,7 @@ class Outputs:
 
     async def put(self, run_id: str, offset: int, next_offset: int, frames: Frames) -> int:
         """Adds a piece if it is the next. Returns where what is stored ends, which is where to go on from."""
+        [run_id] = without_nul([run_id])
 
         def add(connection: Connection) -> int:
             if next_offset > offset == _end(connection, run_id):
@@ -39,7 +41,7 @@ class Outputs:
             return _end(connection, run_id)
 
         await self._migrate()
-        return await self._database.write(add)
+        return await self._database.call(add)
 
     async def read(self, run_id: str, offset: int) -> tuple[Frames, int]:
         await self._migrate()
@@ -50,8 +52,8 @@ class Outputs:
     async def delete(self, run_ids: Sequence[str]) -> None:
         if run_ids:
             await self._migrate()
-            sql = f"DELETE FROM outputs WHERE run_id IN ({', '.join('?' * len(run_ids))})"
-            await self._database.write(lambda connection: connection.change(sql, run_ids))
+            sql = f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})"
+            await self._database.call(lambda connection: connection.change(sql, run_ids))
 
     async def _migrate(self) -> None:
         """On first use, since a single machine never needs this table."""

@@ -1,10 +1,17 @@
-"""The database in PostgreSQL. Rows go in by binary COPY."""
+"""The database in PostgreSQL.
+
+A writer may be paused at any moment, and the server can end a session that is idle in a transaction, but not one that
+stops halfway through a COPY or a pipeline. So rows are copied to temporary tables before any lock is taken, and every
+change after that is sent as a single message.
+"""
 
 import contextlib
 import functools
-import operator
+import itertools
+import os
 import re
-from collections.abc import Iterator, Sequence
+import socket
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -12,11 +19,15 @@ from psycopg import conninfo
 
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, StorageError, UnavailableError
 from armada_py.text import printable
-from armada_py.views.database import on_conflict
-from armada_py.views.projection import Row, Table
+from armada_py.views.database import upsert, values
+from armada_py.views.projection import Row, Table, Write
 
 _WRITERS_LOCK = int.from_bytes(b"armada")
-_COPY_FROM_ROWS = 20
+_COPY_FROM_ROWS = 50
+_LOCK_WAIT_S = 10
+_IDLE_S = 5
+_IDLE_ALONE_S = 60
+"""For how long a transaction may say nothing before the server ends it. A rebuild reads the log between its writes."""
 _DEFAULTS = {
     "application_name": "armada-py",
     "connect_timeout": 5,
@@ -25,14 +36,11 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
-# A writer that is paused in mid-transaction must not keep the others out for long.
-_SESSION = "SET idle_in_transaction_session_timeout = '15s'; SET lock_timeout = '20s'"
-_TRANSLATIONS = (
-    (re.compile("%"), "%%"),
-    (re.compile(r"\?"), "%s"),
-    (re.compile(r"\bBLOB\b"), "BYTEA"),
-    (re.compile(r"\bTEXT\b"), 'TEXT COLLATE "C"'),  # SQLite's order, whatever the database's locale.
-)
+# Every query has an index that gives its rows in order. Statistics never keep up with a queue that fills in seconds,
+# and on stale ones the planner would rather read a whole state and sort it.
+_PLANNER = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off"
+_WORDS = {"?": "%s", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}  # "C" is SQLite's order, in any locale.
+_WORD_OR_QUOTATION = re.compile(r"""'[^']*'|"[^"]*"|\?|\b(?:BLOB|TEXT)\b""")
 _URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with %-escapes in the password"
 
 
@@ -43,17 +51,23 @@ class Postgres:
         rest = url.partition("://")[2]
         try:
             given = conninfo.conninfo_to_dict(f"postgresql://{rest}")
-        except psycopg.Error:  # Its message quotes the URL.
+        except (psycopg.Error, UnicodeError):  # Their messages quote the URL.
             raise InvalidInputError(f"db: the URL does not parse. {_URL_FORM}") from None
         host, port, name = (str(given.get(key) or "") for key in ("host", "port", "dbname"))
         # An unescaped @ or / moves part of the password into one of these, which errors would then show.
         if "@" in host + name or not re.fullmatch("[0-9,]*", port):
             raise InvalidInputError(f"db: the URL is ambiguous. {_URL_FORM}")
-        self._parameters: dict[str, Any] = _DEFAULTS | given
-        self.name = f"PostgreSQL at {host or 'its local socket'}{':' if port else ''}{port}/{name}"
+        self._parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self.name = printable(f"PostgreSQL at {host or 'its default host'}{':' if port else ''}{port}/{name}")
 
     def connect(self) -> "PostgresConnection":
-        return PostgresConnection(psycopg.connect(autocommit=True, **self._parameters))
+        # A statement that is prepared comes to be planned without its values.
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            connection.close()
+            raise InvalidInputError(f"{self.name} has the encoding {encoding}. Create it with ENCODING 'UTF8'")
+        return PostgresConnection(connection)
 
     @contextlib.contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -63,12 +77,15 @@ class Postgres:
             raise self._named(error) from None
 
     def _named(self, error: psycopg.Error) -> ArmadaError:
-        cause = printable(str(error).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip())
-        message = f"{self.name}: {cause}"
-        if "authentication failed" in cause or "no password supplied" in cause:
-            return AuthenticationError(message)
-        if error.sqlstate is None and "does not exist" in cause:
-            return InvalidInputError(message)
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return UnavailableError(f"{self.name}: another process has kept the views locked for {_LOCK_WAIT_S} s")
+        cause = re.sub(r"^connection (failed|is bad): (.*? failed: )?(FATAL: +)?", "", str(error).partition("\n")[0])
+        message = f"{self.name}: {printable(cause)}"
+        if error.sqlstate is None:  # Of a failure to connect, libpq gives only the text.
+            if re.search("authentication failed|no password supplied|pg_hba.conf", cause):
+                return AuthenticationError(message)
+            if "does not exist" in cause:
+                return InvalidInputError(message)
         is_passing = isinstance(error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout)
         return (UnavailableError if is_passing else StorageError)(message)
 
@@ -76,85 +93,67 @@ class Postgres:
 class PostgresConnection:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
-        self._column_types: dict[Table, list[int]] = {}
-        connection.execute(_SESSION)
+        self._staged: set[Table] = set()
+        connection.execute(f"{_PLANNER}; SET lock_timeout = '{_LOCK_WAIT_S}s'")
+        # libpq closes its descriptor when the connection breaks, and by then the number may be another file's.
+        self._socket = socket.socket(fileno=os.dup(connection.fileno()))
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        return self._connection.execute(_translated(sql), _without_nul(parameters)).fetchall()
+        return self._connection.execute(_translated(sql), parameters).fetchall()
 
     def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
-        return self._connection.execute(_translated(sql), _without_nul(parameters)).rowcount
+        return self._connection.execute(self._bound(sql, parameters)).rowcount
 
-    def upsert(self, table: Table, rows: Sequence[Row]) -> None:
-        columns = ", ".join(table.columns)
-        if len(rows) < _COPY_FROM_ROWS or table.merge == "add":
-            insert = f"INSERT INTO {table.name} ({columns}) VALUES ({', '.join(['%s'] * len(table.columns))})"
-            with self._connection.cursor() as cursor:
-                cursor.executemany(f"{insert} {on_conflict(table)}", map(_without_nul, _in_key_order(table, rows)))
-        elif not self._tried_bulk(table, rows):
-            self._bulk(table, [_without_nul(row) for row in rows])
+    def stage(self, writes: Sequence[Write]) -> Callable[[], None]:
+        script = b";".join(self._staged_merge(table, rows) for table, rows in writes)
+
+        def store() -> None:
+            if script:
+                self._connection.execute(script)
+
+        return store
 
     def has_table(self, name: str) -> bool:
-        return bool(self.query("SELECT to_regclass(?) IS NOT NULL", (name,))[0][0])
+        return bool(self.query("SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = current_schema", (name,)))
 
     def begin(self, *, alone: bool) -> None:
-        self._connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({_WRITERS_LOCK})")
+        self._connection.execute(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            f" SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_ALONE_S if alone else _IDLE_S}s';"
+            f" SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({_WRITERS_LOCK})"
+        )
 
-    def end(self, *, commit: bool) -> None:
-        self._connection.execute("COMMIT" if commit else "ROLLBACK")
-        if not commit:
-            self._column_types.clear()  # Staging tables made in this transaction are gone.
+    def commit(self) -> None:
+        self._connection.execute("COMMIT")
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._connection.close()
+        self._socket.close()
 
-    def _tried_bulk(self, table: Table, rows: Sequence[Row]) -> bool:
-        """A NUL is so rare that it is cheaper to be refused for one than to look for it."""
-        self._stage(table)
-        try:
-            with self._connection.transaction():
-                self._bulk(table, rows)
-        except psycopg.DataError:
-            return False
-        return True
-
-    def _bulk(self, table: Table, rows: Sequence[Row]) -> None:
-        columns, staging = ", ".join(table.columns), f"staged_{table.name}"
-        key = _key_of(table)
-        # One statement may not change a row twice, so only the one that would have won is sent.
-        winners = {key(row): row for row in (reversed(rows) if table.merge == "keep" else rows)}
-        with self._connection.cursor() as cursor, cursor.copy(f"COPY {staging} FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(self._column_types[table])
-            for row in winners.values():
+    def _staged_merge(self, table: Table, rows: Sequence[Row]) -> bytes:
+        if len(rows) < _COPY_FROM_ROWS:
+            flat = list(itertools.chain.from_iterable(rows))
+            return self._bound(upsert(table, values(len(rows), len(table.columns))), flat)
+        staging = f"pg_temp.staged_{table.name}"
+        if table not in self._staged:
+            self._connection.execute(
+                f"CREATE TABLE {staging} AS SELECT {', '.join(table.columns)} FROM {table.name} WITH NO DATA"
+            )
+            self._staged.add(table)
+        with self._connection.cursor().copy(f"COPY {staging} FROM STDIN") as copy:
+            for row in rows:
                 copy.write_row(row)
-        self._connection.execute(
-            f"INSERT INTO {table.name} ({columns}) SELECT * FROM {staging} ORDER BY {', '.join(table.key)}"
-            f" {on_conflict(table)}; TRUNCATE {staging}"
-        )
+        return f"{upsert(table, f'SELECT * FROM {staging}')}; TRUNCATE {staging}".encode()
 
-    def _stage(self, table: Table) -> None:
-        if table not in self._column_types:
-            select = f"SELECT {', '.join(table.columns)} FROM {table.name} LIMIT 0"
-            self._connection.execute(f"CREATE TEMPORARY TABLE IF NOT EXISTS staged_{table.name} AS {select}")
-            self._column_types[table] = [each.type_code for each in self._connection.execute(select).description or ()]
+    def _bound(self, sql: str, parameters: Sequence[Any]) -> bytes:
+        """The driver quotes the values. With none left to bind, a statement goes as one message."""
+        return psycopg.ClientCursor(self._connection).mogrify(_translated(sql), parameters).encode()
 
 
 @functools.lru_cache(maxsize=1024)
 def _translated(sql: str) -> str:
-    for pattern, replacement in _TRANSLATIONS:
-        sql = pattern.sub(replacement, sql)
-    return sql
-
-
-def _without_nul(values: Sequence[Any]) -> list[Any]:
-    """PostgreSQL's text cannot hold one. Valid names never do, but reasons and foreign producers' names may."""
-    return [value.replace("\0", "\ufffd") if isinstance(value, str) else value for value in values]
-
-
-def _key_of(table: Table) -> "operator.itemgetter[Any]":
-    return operator.itemgetter(*map(table.columns.index, table.key))
-
-
-def _in_key_order(table: Table, rows: Sequence[Row]) -> list[Row]:
-    """Two writers that take shared rows in one order cannot deadlock."""
-    return sorted(rows, key=_key_of(table))
+    return _WORD_OR_QUOTATION.sub(lambda match: _WORDS.get(match[0], match[0]), sql.replace("%", "%%"))

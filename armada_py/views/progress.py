@@ -29,7 +29,10 @@ class Progress:
 
     async def reach(self, cursors: Mapping[int, Cursor]) -> None:
         while not self._holds(cursors):
-            self._looking = self._looking or asyncio.create_task(self._look_again())
+            if self._looking is None:
+                self._looking = asyncio.create_task(self._look_again())
+                # Every caller may have given up by the time that it fails, and that is no error to report.
+                self._looking.add_done_callback(lambda task: task.cancelled() or task.exception())
             await asyncio.shield(self._looking)
 
     def _holds(self, cursors: Mapping[int, Cursor]) -> bool:

@@ -1,50 +1,83 @@
 """Taking long-finished jobs out of the views. The log keeps them, so a rebuild brings them back."""
 
 import functools
+import itertools
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
+from armada_py.log.protocol import Log
+from armada_py.state.snapshot_folder import SnapshotFolder
 from armada_py.state.states import JobState
-from armada_py.views.database import Connection, Database
-from armada_py.views.tables import JOB_SETS
+from armada_py.views.database import Connection, marks, values
+from armada_py.views.ingester import catch_up
+from armada_py.views.store import Views
 
 _JOBS_PER_TRANSACTION = 500
-_SOME = (
-    "SELECT job_id, log_partition, queue, job_set, duplicate_of FROM jobs"
-    " WHERE state = ? AND submitted_ns < ? AND changed_ns < ? LIMIT ?"
-)
-_EMPTY = " + ".join(JobState) + " = 0"
+_EMPTY = " AND ".join(f"{state} = 0" for state in JobState)
 
 
-async def prune(database: Database, before_ns: int) -> AsyncIterator[tuple[int, list[str]]]:
-    """Deletes the jobs that ended before then, a few at a time. Yields how many went, and their runs' ids."""
+class _Old(NamedTuple):
+    job_id: str
+    log_partition: int
+    ordinal: int
+    queue: str
+    job_set: str
+    duplicate_of: str
+
+
+async def prune(
+    views: Views,
+    log: Log,
+    snapshots: SnapshotFolder | None,
+    before_ns: int,
+    delete_output: Callable[[list[str]], Awaitable[None]],
+) -> int:
+    """Deletes the jobs that ended before then, a few at a time, and returns how many went.
+
+    `delete_output` is given their runs' ids while the rows are still there, so what is cut short can be done again.
+    """
+    database, total = views.database, 0
+    follower, backlog = await catch_up(views, log, snapshots)
     for state in filter(lambda state: state.ended, JobState):
-        some = functools.partial(_some, state=state, before_ns=before_ns)
-        while (pruned := await database.write(some, alone=True))[0]:
-            yield pruned
-    await database.write(_leftovers, alone=True)
+        while True:
+            async with database.one_transaction():
+                await backlog.refresh()
+                if not backlog.is_level:  # A projection that lags would write the rows of these jobs after us.
+                    await backlog.catch_up(follower)
+                jobs = await database.write(functools.partial(_old_jobs, state=state, before_ns=before_ns))
+                if not jobs:
+                    break
+                await delete_output(await database.write(functools.partial(_delete, jobs=jobs, state=state)))
+            total += len(jobs)
+    await database.write(_delete_unused_shapes, alone=True)
+    return total
 
 
-def _some(connection: Connection, state: JobState, before_ns: int) -> tuple[int, list[str]]:
-    jobs = connection.query(_SOME, (state.value, before_ns, before_ns, _JOBS_PER_TRANSACTION))
-    run_ids: list[str] = []
-    for partition in {job[1] for job in jobs}:
-        job_ids = [job[0] for job in jobs if job[1] == partition]
-        these = f"job_id IN ({', '.join('?' * len(job_ids))}) AND log_partition = ?"
-        run_ids += [row[0] for row in connection.query(f"SELECT run_id FROM runs WHERE {these}", [*job_ids, partition])]
-        for table in ("runs", "jobs"):
-            connection.change(f"DELETE FROM {table} WHERE {these}", [*job_ids, partition])
-    counts = Counter((queue, job_set) for _, _, queue, job_set, duplicate_of in jobs if not duplicate_of)
-    connection.upsert(
-        JOB_SETS, [(*key, *(-count * (each is state) for each in JobState)) for key, count in counts.items()]
+def _old_jobs(connection: Connection, state: JobState, before_ns: int) -> list[_Old]:
+    sql = (
+        f"SELECT {', '.join(_Old._fields)} FROM jobs WHERE state || '' = ? AND submitted_ns < ? AND changed_ns < ?"
+        " ORDER BY submitted_ns LIMIT ?"
     )
-    return len(jobs), run_ids
+    return [_Old(*row) for row in connection.query(sql, (state.value, before_ns, before_ns, _JOBS_PER_TRANSACTION))]
 
 
-def _leftovers(connection: Connection) -> None:
-    """A job set's events go with its last job, so that a stream never begins in the middle of one."""
-    connection.change(
-        f"DELETE FROM events WHERE (queue, job_set) IN (SELECT queue, job_set FROM job_sets WHERE {_EMPTY})"
-    )
-    connection.change(f"DELETE FROM job_sets WHERE {_EMPTY}")
+def _delete(connection: Connection, jobs: list[_Old], state: JobState) -> list[str]:
+    """Returns the ids of their runs."""
+    these = f"job_id IN ({marks(len(jobs))}) AND (job_id, log_partition, ordinal) IN ({values(len(jobs), 3)})"
+    keys = [*(job.job_id for job in jobs), *itertools.chain.from_iterable(job[:3] for job in jobs)]
+    run_ids = [run_id for (run_id,) in connection.query(f"SELECT run_id FROM runs WHERE {these}", keys)]
+    for table in ("runs", "jobs"):
+        connection.change(f"DELETE FROM {table} WHERE {these}", keys)
+    counts = Counter((job.queue, job.job_set) for job in jobs if not job.duplicate_of)
+    its = "queue = ? AND job_set = ?"
+    for key in {(job.queue, job.job_set) for job in jobs}:
+        connection.change(f"UPDATE job_sets SET {state} = {state} - ? WHERE {its}", (counts[key], *key))
+        # A job set's events go with its last job, so that a stream never begins in the middle of one.
+        if connection.change(f"DELETE FROM job_sets WHERE {its} AND {_EMPTY}", key):
+            connection.change(f"DELETE FROM events WHERE {its}", key)
+    return run_ids
+
+
+def _delete_unused_shapes(connection: Connection) -> None:
     connection.change("DELETE FROM shapes WHERE digest IN (SELECT digest FROM shapes EXCEPT SELECT shape FROM jobs)")

@@ -8,20 +8,21 @@ import msgspec
 from armada_py.errors import InvalidInputError
 from armada_py.state.model import MAX_INT
 from armada_py.state.states import JobState
-from armada_py.views.database import Database
+from armada_py.views.database import Database, marks
 from armada_py.views.info import JobSetInfo
+from armada_py.views.rows import digest_of
 from armada_py.views.tables import JobRow, RunRow
 
 ShapedJob = tuple[JobRow, bytes]
 """A job's row, and its shape in full."""
 
 PAGE = 500
-_JOBS = (
-    f"SELECT {', '.join(f'jobs.{column}' for column in JobRow._fields)}, shapes.data"
-    " FROM jobs CROSS JOIN shapes WHERE shapes.digest = jobs.shape"  # CROSS makes SQLite walk the jobs, not the shapes.
-)
+_COLUMNS = ", ".join(JobRow._fields)
+_SHAPED = f"SELECT {_COLUMNS}, (SELECT data FROM shapes WHERE digest = shape)"
 _RUNS = f"SELECT {', '.join(RunRow._fields)} FROM runs"
-_ORDER = ("submitted_ns", "job_id", "log_partition")
+_ORDER = ("submitted_ns", "job_id", "log_partition", "ordinal")
+_KEY = ", ".join(_ORDER)
+_NEWEST_FIRST = ", ".join(f"{column} DESC" for column in _ORDER)
 _EVENT_PAGE = 16
 
 
@@ -39,18 +40,16 @@ class Queries:
         """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
         if limit is not None and limit < 0:
             raise InvalidInputError(f"a limit cannot be negative, and {limit} is")
-        order = ", ".join(_ORDER)
-        after: Sequence[Any] = (-1, "", 0)
+        after: Sequence[Any] = (-1, "", 0, 0)
         if limit is not None:
-            keys, parameters = _by_state(f"SELECT {order} FROM jobs WHERE TRUE", [], where)
-            last_left_out = f"{keys} ORDER BY {', '.join(f'{column} DESC' for column in _ORDER)} LIMIT 1 OFFSET ?"
-            after = next(iter(await self._query(last_left_out, [*parameters, min(limit, MAX_INT)])), after)
+            limit = min(limit, MAX_INT - 1)
+            newest, parameters = _first(_KEY, where, None, limit + 1)
+            last_left_out = f"SELECT * FROM ({newest}) AS newest ORDER BY {_NEWEST_FIRST} LIMIT 1 OFFSET ?"
+            after = next(iter(await self._query(last_left_out, [*parameters, limit])), after)
         left = limit
         while left != 0:
-            page, parameters = _by_state(f"{_JOBS} AND ({order}) > (?, ?, ?)", after, where)
-            jobs = _shaped(
-                await self._query(f"{page} ORDER BY {order} LIMIT ?", [*parameters, min(PAGE, left or PAGE)])
-            )
+            page, parameters = _first(_COLUMNS, where, after, min(PAGE, left or PAGE))
+            jobs = _shaped(await self._query(f"{_SHAPED} FROM ({page}) AS page ORDER BY {_KEY}", parameters))
             if not jobs:
                 return
             yield jobs
@@ -58,19 +57,24 @@ class Queries:
             left = None if left is None else left - len(jobs)
 
     async def jobs(self, job_ids: Sequence[str]) -> dict[str, ShapedJob]:
-        """If an id was submitted to two partitions, the job that the scheduler accepted stands for it."""
-        found = _shaped(await self._by_keys(f"{_JOBS} AND job_id", job_ids))
-        found.sort(key=lambda job: job[0].state != JobState.REJECTED)
-        return {job[0].job_id: job for job in found}
+        """Of several jobs with one id, the last that the scheduler did not reject stands for it."""
+        found = _shaped(await self._by_keys(f"{_SHAPED} FROM jobs WHERE job_id", job_ids))
+        by_id = {job[0].job_id: job for job in sorted(found, key=lambda job: _standing(job[0]))}
+        return {job_id: by_id[job_id] for job_id in job_ids if job_id in by_id}
 
     async def jobs_by_external_uri(self, queue: str, job_set: str, uri: str) -> list[JobRow]:
-        conditions, parameters = _conditions(JobFilter(queue, job_set))
-        sql = f"{_JOBS} AND {' AND '.join(conditions)} AND duplicate_of = '' AND external_job_uri = ?"
-        return [row for row, _ in _shaped(await self._query(sql, [*parameters, uri]))]
+        sql = (
+            f"SELECT {_COLUMNS} FROM jobs"
+            " WHERE external_uri_digest = ? AND queue || '' = ? AND job_set || '' = ? AND duplicate_of = ''"
+        )
+        rows = await self._query(sql, (digest_of(uri.encode(errors="surrogatepass")), queue, job_set))
+        return sorted((JobRow(*row) for row in rows), key=_standing)
 
     async def runs_of(self, job_ids: Sequence[str]) -> list[RunRow]:
-        """Each job's runs in the order of its attempts."""
-        return sorted(RunRow(*row) for row in await self._by_keys(f"{_RUNS} WHERE job_id", job_ids))
+        """The runs of the job that stands for each id, in the order of their attempts."""
+        keys = {(row.job_id, row.log_partition, row.ordinal) for row, _ in (await self.jobs(job_ids)).values()}
+        runs = (RunRow(*row) for row in await self._by_keys(f"{_RUNS} WHERE job_id", job_ids))
+        return sorted(run for run in runs if (run.job_id, run.log_partition, run.ordinal) in keys)
 
     async def runs(self, run_ids: Sequence[str]) -> list[RunRow]:
         return [RunRow(*row) for row in await self._by_keys(f"{_RUNS} WHERE run_id", run_ids)]
@@ -107,33 +111,34 @@ class Queries:
         rows, keys = [], list(dict.fromkeys(keys))
         for start in range(0, len(keys), PAGE):
             chunk = keys[start : start + PAGE]
-            rows += await self._query(f"{select_where_column} IN ({_marks(chunk)})", chunk)
+            rows += await self._query(f"{select_where_column} IN ({marks(len(chunk))})", chunk)
         return rows
 
 
-def _by_state(select: str, select_parameters: Sequence[Any], where: JobFilter) -> tuple[str, list[Any]]:
-    """`select`, narrowed to the filter once for each state. Each is a range of an index, so ordering only merges."""
-    conditions, parameters = _conditions(where)
-    states = dict.fromkeys(where.states or JobState)
-    one = " AND ".join([select, *conditions, "duplicate_of = ''", "state = ?"])
-    values = [value for state in states for value in (*select_parameters, *parameters, state.value)]
-    return " UNION ALL ".join([one] * len(states)), values
+def _first(columns: str, where: JobFilter, after: Sequence[Any] | None, count: int) -> tuple[str, list[Any]]:
+    """The first jobs after a key, or with no key the newest. Each state gives at most `count`, from one index range.
 
-
-def _conditions(where: JobFilter) -> tuple[list[str], list[Any]]:
-    conditions, parameters = [], []
+    An index is of no use for a column that is concatenated, which leaves the planner just one to pick.
+    """
     if where.job_set is not None:
-        conditions.append("job_set = ?")
-        parameters.append(where.job_set)
-    if where.queue is not None:
-        # With a job set named, the concatenation keeps the planner on that set's index.
-        conditions.append("queue = ?" if where.job_set is None else "queue || '' = ?")
-        parameters.append(where.queue)
-    return conditions, parameters
+        matches = {"job_set = ?": where.job_set, "queue || '' = ?": where.queue}
+    else:
+        matches = {"queue = ?": where.queue}
+    conditions = [condition for condition, value in matches.items() if value is not None]
+    parameters: list[Any] = [value for value in matches.values() if value is not None]
+    of_state = "state = ?" if conditions else "state || '' = ?"
+    if after is not None:
+        conditions.append(f"({_KEY}) > ({marks(len(after))})")
+        parameters += after
+    ordered = f"ORDER BY {_NEWEST_FIRST if after is None else _KEY} LIMIT ?"
+    one = " AND ".join([f"SELECT {columns} FROM jobs WHERE duplicate_of = ''", *conditions, of_state])
+    states = dict.fromkeys(where.states or JobState)
+    ranges = " UNION ALL ".join([f"SELECT * FROM ({one} {ordered}) AS one"] * len(states))
+    return f"{ranges} {ordered}", [*(each for state in states for each in (*parameters, state.value, count)), count]
 
 
-def _marks(values: Sequence[Any]) -> str:
-    return ", ".join("?" * len(values))
+def _standing(job: JobRow) -> tuple[bool, int, int, int]:
+    return job.state != JobState.REJECTED, job.submitted_ns, job.log_partition, job.ordinal
 
 
 def _shaped(rows: list[Any]) -> list[ShapedJob]:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 
+from armada_py.events import pb
 from armada_py.state.fold import Folded
 from armada_py.state.model import NO_RESULT, Job
 from armada_py.state.states import JobState, RunState
@@ -19,9 +20,15 @@ def changed_jobs(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
     return changed
 
 
+def digest_of(data: bytes) -> bytes:
+    """Stands, in an index, for what may be too long for one."""
+    return hashlib.blake2b(data, digest_size=16).digest()
+
+
 @functools.lru_cache(maxsize=256)
-def digest_of(shape: bytes) -> bytes:
-    return hashlib.blake2b(shape, digest_size=16).digest()
+def _digests(shape: bytes) -> tuple[bytes, bytes | None]:
+    uri = pb.SubmitJob.FromString(shape).external_job_uri
+    return digest_of(shape), digest_of(uri.encode()) if uri else None
 
 
 def job_row(job: Job) -> JobRow:
@@ -33,12 +40,13 @@ def job_row(job: Job) -> JobRow:
     return JobRow(
         job.id,
         job_set.partition,
+        job.ordinal,
         job_set.queue,
         job_set.name,
         job.owner,
         job.client_id,
         job.array_index,
-        digest_of(job.shape.data),
+        *_digests(job.shape.data),
         job.state.value,
         job.priority,
         len(job.runs),
@@ -64,6 +72,7 @@ def run_rows(job: Job) -> Iterator[RunRow]:
         yield RunRow(
             job.id,
             job.job_set.partition,
+            job.ordinal,
             attempt,
             run.id,
             run.executor,

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from armada_py.errors import StorageError
 from armada_py.log.sqlite_file import DamagedFileError, connect, naming_errors
-from armada_py.views.database import on_conflict
-from armada_py.views.projection import Row, Table
+from armada_py.views.database import upsert, values
+from armada_py.views.projection import Table, Write
 
 # Every statement hands the interpreter's lock back and forth, so rows go in many to a statement.
 _ROWS_PER_STATEMENT = (256, 16, 1)
@@ -32,6 +33,8 @@ class Sqlite:
                 yield
         except DamagedFileError as error:
             raise DamagedFileError(f"{error}. Stop what uses it, and delete it") from error
+        except OverflowError as error:
+            raise StorageError(f"{self.path}: a number is too large for its column") from error
 
 
 class SqliteConnection:
@@ -45,12 +48,8 @@ class SqliteConnection:
     def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         return self._connection.execute(sql, parameters).rowcount
 
-    def upsert(self, table: Table, rows: Sequence[Row]) -> None:
-        done = 0
-        for count in _ROWS_PER_STATEMENT:
-            while len(rows) - done >= count:
-                self.change(_insert(table, count), list(itertools.chain.from_iterable(rows[done : done + count])))
-                done += count
+    def stage(self, writes: Sequence[Write]) -> Callable[[], None]:
+        return functools.partial(self._store, writes)
 
     def has_table(self, name: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
@@ -59,14 +58,24 @@ class SqliteConnection:
         """SQLite has one writer at a time anyway."""
         self._connection.execute("BEGIN IMMEDIATE")
 
-    def end(self, *, commit: bool) -> None:
-        self._connection.commit() if commit else self._connection.rollback()
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
 
     def close(self) -> None:
         self._connection.close()
 
+    def _store(self, writes: Sequence[Write]) -> None:
+        for table, rows in writes:
+            done = 0
+            for count in _ROWS_PER_STATEMENT:
+                while len(rows) - done >= count:
+                    self.change(_upsert(table, count), list(itertools.chain.from_iterable(rows[done : done + count])))
+                    done += count
+
 
 @functools.cache
-def _insert(table: Table, count: int) -> str:
-    values = ", ".join([f"({', '.join('?' * len(table.columns))})"] * count)
-    return f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {values} {on_conflict(table)}"
+def _upsert(table: Table, count: int) -> str:
+    return upsert(table, values(count, len(table.columns)))

@@ -1,13 +1,15 @@
 """The projections' rows, and how far into the log each has got."""
 
 import contextlib
+import itertools
+import os
 from collections.abc import AsyncIterator, Sequence
 
 from armada_py import logs
 from armada_py.errors import InvalidInputError
 from armada_py.events.message import Position
 from armada_py.log.sqlite_file import DamagedFileError, delete_file
-from armada_py.views.database import Adapter, Connection, Database
+from armada_py.views.database import Adapter, Connection, Database, values
 from armada_py.views.projection import Projection, Write
 from armada_py.views.sqlite import Sqlite
 
@@ -22,16 +24,15 @@ _MIGRATIONS = (
             projection TEXT NOT NULL, log_partition INTEGER NOT NULL, log_id TEXT NOT NULL,
             ordinal BIGINT NOT NULL, log_cursor BLOB NOT NULL,
             PRIMARY KEY (projection, log_partition))""",
+        "CREATE TABLE views_id (only_row INTEGER PRIMARY KEY, id TEXT NOT NULL)",
     ),
 )
-_BEGIN = (
-    "INSERT INTO positions (ordinal, log_cursor, projection, log_partition, log_id) VALUES (?, ?, ?, ?, ?)"
-    " ON CONFLICT DO NOTHING"
-)
+_BEGIN = "INSERT INTO positions (projection, log_partition, log_id, ordinal, log_cursor) {} ON CONFLICT DO NOTHING"
 _MOVE = (
-    "UPDATE positions SET ordinal = ?, log_cursor = ?"
-    " WHERE projection = ? AND log_partition = ? AND log_id = ? AND ordinal = ?"
+    "UPDATE positions SET ordinal = column4, log_cursor = column5 FROM ({}) AS moves"
+    " WHERE projection = column1 AND log_partition = column2 AND log_id = column3 AND ordinal = column6"
 )
+_MOVES_PER_STATEMENT = 500
 
 
 class OvertakenError(Exception):
@@ -43,8 +44,10 @@ class ForeignViewsError(InvalidInputError):
 
 
 class Views:
-    def __init__(self, database: Database, log_id: str, projections: Sequence[Projection]) -> None:
+    def __init__(self, database: Database, views_id: str, log_id: str, projections: Sequence[Projection]) -> None:
         self.database = database
+        self.id = views_id
+        """Tells these views from any others. An address cannot: `localhost` is another server on every host."""
         self.projections = projections
         self._log_id = log_id
 
@@ -52,16 +55,16 @@ class Views:
     @contextlib.asynccontextmanager
     async def open(cls, adapter: Adapter, log_id: str, projections: Sequence[Projection]) -> AsyncIterator["Views"]:
         """Migrates them. A damaged file is begun again."""
-        schemas = {"positions": _MIGRATIONS} | {f"the {each.name} view": each.migrations for each in projections}
+        schemas = {"positions": _MIGRATIONS, **{f"the {each.name} view": each.migrations for each in projections}}
         async with contextlib.aclosing(Database(adapter)) as database:
             try:
-                await database.migrate(dict(schemas))
+                await database.migrate(schemas)
             except DamagedFileError as error:
                 assert isinstance(adapter, Sqlite)
                 logs.warning("rebuilding the views from the log", cause=str(error))
                 delete_file(adapter.path)
-                await database.migrate(dict(schemas))
-            yield cls(database, log_id, projections)
+                await database.migrate(schemas)
+            yield cls(database, await database.call(_id_of), log_id, projections)
 
     async def positions(self) -> Positions:
         """Of every projection that has rows here, ours or not."""
@@ -76,17 +79,19 @@ class Views:
 
     async def commit(self, writes: Sequence[Write], moves: Moves) -> None:
         """Stores rows and positions, or neither. Since each position must be where it was, no event counts twice."""
+        steps = [(*unit, self._log_id, to.ordinal, to.cursor, at) for unit, (at, to) in sorted(moves.items())]
+        first = [step[:-1] for step in steps if not step[-1]]
+        later = [step for step in steps if step[-1]]
 
-        def write(connection: Connection) -> None:
-            for unit, (ordinal, position) in sorted(moves.items()):
-                values = (position.ordinal, position.cursor, *unit, self._log_id)
-                if not (connection.change(_MOVE, (*values, ordinal)) if ordinal else connection.change(_BEGIN, values)):
-                    raise OvertakenError
-            for table, rows in writes:
-                if rows:
-                    connection.upsert(table, rows)
+        def move(connection: Connection) -> None:
+            for template, rows in ((_BEGIN, first), (_MOVE, later)):
+                for start in range(0, len(rows), _MOVES_PER_STATEMENT):
+                    some = rows[start : start + _MOVES_PER_STATEMENT]
+                    sql = template.format(values(len(some), len(some[0])))
+                    if connection.change(sql, list(itertools.chain.from_iterable(some))) != len(some):
+                        raise OvertakenError
 
-        await self.database.write(write)
+        await self.database.write(move, writes)
 
     async def clear(self) -> None:
         def clear_all(connection: Connection) -> None:
@@ -96,3 +101,9 @@ class Views:
                 connection.change("DELETE FROM positions WHERE projection = ?", (projection.name,))
 
         await self.database.write(clear_all, alone=True)
+
+
+def _id_of(connection: Connection) -> str:
+    while not (rows := connection.query("SELECT id FROM views_id")):
+        connection.change("INSERT INTO views_id VALUES (1, ?) ON CONFLICT DO NOTHING", (os.urandom(16).hex(),))
+    return str(rows[0][0])

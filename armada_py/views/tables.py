@@ -9,12 +9,14 @@ from armada_py.views.projection import Table
 class JobRow(NamedTuple):
     job_id: str
     log_partition: int
+    ordinal: int
     queue: str
     job_set: str
     owner: str
     client_id: str
     array_index: int | None
     shape: bytes
+    external_uri_digest: bytes | None
     state: str
     priority: int
     runs: int
@@ -36,6 +38,7 @@ class JobRow(NamedTuple):
 class RunRow(NamedTuple):
     job_id: str
     log_partition: int
+    ordinal: int
     attempt: int
     run_id: str
     executor: str
@@ -55,10 +58,11 @@ class RunRow(NamedTuple):
     ended_ns: int
 
 
-# Each key includes the partition, so that no row depends on how the partitions were interleaved.
-JOBS = Table("jobs", JobRow._fields, key=("job_id", "log_partition"))
-SHAPES = Table("shapes", ("digest", "external_job_uri", "data"), key=("digest",), merge="keep")
-RUNS = Table("runs", RunRow._fields, key=("job_id", "log_partition", "attempt"))
+# Each key includes the partition, so that no row depends on how the partitions were interleaved. A job's also
+# includes the ordinal of its submit: an id that the fold has forgotten can be submitted again, and is another job.
+JOBS = Table("jobs", JobRow._fields, key=("job_id", "log_partition", "ordinal"))
+SHAPES = Table("shapes", ("digest", "data"), key=("digest",), merge="keep")
+RUNS = Table("runs", RunRow._fields, key=("job_id", "log_partition", "ordinal", "attempt"))
 JOB_SETS = Table("job_sets", ("queue", "job_set", *JobState), key=("queue", "job_set"), merge="add")
 EVENTS = Table(
     "events",
@@ -69,30 +73,33 @@ EVENTS = Table(
 JOBS_MIGRATIONS = (
     (
         """CREATE TABLE jobs (
-            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, queue TEXT NOT NULL, job_set TEXT NOT NULL,
-            owner TEXT NOT NULL, client_id TEXT NOT NULL, array_index BIGINT, shape BLOB NOT NULL,
+            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, ordinal BIGINT NOT NULL,
+            queue TEXT NOT NULL, job_set TEXT NOT NULL, owner TEXT NOT NULL, client_id TEXT NOT NULL,
+            array_index BIGINT, shape BLOB NOT NULL, external_uri_digest BLOB,
             state TEXT NOT NULL, priority BIGINT NOT NULL, runs INTEGER NOT NULL, node TEXT NOT NULL,
             exit_code INTEGER, signal BIGINT NOT NULL, peak_memory_bytes BIGINT NOT NULL, cpu_ms BIGINT NOT NULL,
             output_bytes BIGINT NOT NULL, cause TEXT NOT NULL, message TEXT NOT NULL, ended_by TEXT NOT NULL,
             duplicate_of TEXT NOT NULL,
             submitted_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, changed_ns BIGINT NOT NULL,
-            PRIMARY KEY (job_id, log_partition))""",
-        # A listing merges one range for each state, so it reads no job of a state that it does not show.
-        "CREATE INDEX jobs_by_state ON jobs (state, submitted_ns, job_id, log_partition)",
-        "CREATE INDEX jobs_by_queue ON jobs (queue, state, submitted_ns, job_id, log_partition)",
-        "CREATE INDEX jobs_by_set ON jobs (job_set, state, submitted_ns, job_id, log_partition)",
-        "CREATE TABLE shapes (digest BLOB PRIMARY KEY, external_job_uri TEXT NOT NULL, data BLOB NOT NULL)",
+            PRIMARY KEY (job_id, log_partition, ordinal))""",
+        # A listing merges one range for each state, so it reads no job of a state that it does not show. The first
+        # is on an expression so that no planner walks it, past other jobs, in search of a queue's or a job set's.
+        "CREATE INDEX jobs_by_state ON jobs ((state || ''), submitted_ns, job_id, log_partition, ordinal)",
+        "CREATE INDEX jobs_by_queue ON jobs (queue, state, submitted_ns, job_id, log_partition, ordinal)",
+        "CREATE INDEX jobs_by_set ON jobs (job_set, state, submitted_ns, job_id, log_partition, ordinal)",
+        "CREATE INDEX jobs_by_uri ON jobs (external_uri_digest) WHERE external_uri_digest IS NOT NULL",
+        "CREATE TABLE shapes (digest BLOB PRIMARY KEY, data BLOB NOT NULL)",
     ),
 )
 RUNS_MIGRATIONS = (
     (
         """CREATE TABLE runs (
-            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, attempt INTEGER NOT NULL, run_id TEXT NOT NULL,
-            executor TEXT NOT NULL, node TEXT NOT NULL, pool TEXT NOT NULL, state TEXT NOT NULL,
+            job_id TEXT NOT NULL, log_partition INTEGER NOT NULL, ordinal BIGINT NOT NULL, attempt INTEGER NOT NULL,
+            run_id TEXT NOT NULL, executor TEXT NOT NULL, node TEXT NOT NULL, pool TEXT NOT NULL, state TEXT NOT NULL,
             exit_code INTEGER, signal BIGINT NOT NULL, peak_memory_bytes BIGINT NOT NULL, cpu_ms BIGINT NOT NULL,
             output_bytes BIGINT NOT NULL, cause TEXT NOT NULL, message TEXT NOT NULL,
             leased_ns BIGINT NOT NULL, pending_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, ended_ns BIGINT NOT NULL,
-            PRIMARY KEY (job_id, log_partition, attempt))""",
+            PRIMARY KEY (job_id, log_partition, ordinal, attempt))""",
         "CREATE INDEX runs_by_id ON runs (run_id)",
     ),
 )
@@ -104,6 +111,7 @@ JOB_SETS_MIGRATIONS = (
             succeeded BIGINT NOT NULL, failed BIGINT NOT NULL, cancelled BIGINT NOT NULL, preempted BIGINT NOT NULL,
             rejected BIGINT NOT NULL,
             PRIMARY KEY (queue, job_set))""",
+        "CREATE INDEX job_sets_by_name ON job_sets (job_set)",
     ),
 )
 EVENTS_MIGRATIONS = (

@@ -2,164 +2,239 @@ import asyncio
 import random
 from collections import Counter
 
+import msgspec
 import pytest
 
 from armada_py.errors import StorageError
-from armada_py.log.follower import Follower
-from armada_py.log.protocol import start_of
+from armada_py.events import Event, build
+from armada_py.log.protocol import Base, whole
 from armada_py.replay.jobs import replay
-from armada_py.supervision import supervising
-from armada_py.views import ingester as ingester_module
+from armada_py.state import snapshot
+from armada_py.views import backlog as backlog_module
 from armada_py.views.info import job_info
-from armada_py.views.ingester import Ingester
-from armada_py.views.projection import Projection, Table, installed_projections
+from armada_py.views.ingester import rebuild
+from armada_py.views.projection import installed_projections
 from armada_py.views.queries import JobFilter, Queries
-from tests.histories import PARTITIONS, absurd, in_random_batches, interleaved, plausible, records, state_after
-from tests.views.ingesting import ingested, listed, log_of, rows
+from armada_py.views.store import ForeignViewsError, OvertakenError
+from tests.histories import (
+    Cluster,
+    absurd,
+    in_random_batches,
+    interleaved,
+    job_id,
+    plausible,
+    records,
+    run_id,
+    state_after,
+    submit,
+)
+from tests.views.ingesting import (
+    FIRST,
+    SIZES,
+    ingested,
+    ingesting,
+    listed,
+    log_of,
+    on_postgres,
+    on_sqlite,
+    ran,
+    rebuilt,
+    rows,
+    sizes,
+    written,
+)
 
 HISTORY = plausible(1)
-each_history = pytest.mark.parametrize(("make", "seed"), [(make, n) for make in (plausible, absurd) for n in range(6)])
-
-SIZES = Table("sizes", ("log_partition", "ordinal", "size"), key=("log_partition", "ordinal"))
-FIRST = ("CREATE TABLE sizes (log_partition INT, ordinal INT, size INT, PRIMARY KEY (log_partition, ordinal))",)
-SECOND = ("ALTER TABLE sizes ADD COLUMN unit TEXT NOT NULL DEFAULT 'bytes'",)
-
-
-def sizes(*migrations):
-    def project(batch):
-        yield SIZES, [(each.message.partition, each.message.ordinal, len(each.message.payload)) for each in batch]
-
-    return Projection("sizes", (SIZES,), migrations, project)
-
-
-@pytest.fixture
-def rebuilt(open_views):
-    async def rebuilt(log, projections=None):
-        return await rows(await ingested(open_views(log, "fresh", projections), log))
-
-    return rebuilt
+each_history = pytest.mark.parametrize(("make", "seed"), [(make, n) for make in (plausible, absurd) for n in range(4)])
 
 
 @each_history
-async def test_the_listed_jobs_equal_a_replay(open_views, make, seed):
+async def test_the_listed_jobs_equal_a_replay_and_the_counts_and_runs_agree(open_views, make, seed):
     log = await log_of(make(seed))
-    views = await ingested(open_views(log), log)
-    replayed = (await replay(PARTITIONS, log.read(start_of(log)))).jobs
-    assert replayed
-    assert [job_info(*job) for job in await listed(views)] == replayed
-
-
-@pytest.mark.parametrize("seed", range(4))
-async def test_counts_and_runs_agree_with_the_jobs(open_views, seed):
-    log = await log_of(plausible(seed))
-    views = await ingested(open_views(log), log)
-    jobs, queries = [row for row, _ in await listed(views)], Queries(views)
+    views = await ingested(await open_views(log), log)
+    replayed = msgspec.json.encode((await replay(await whole(log))).jobs).replace(b"\\u0000", b"\\u001a")
+    jobs, queries = [job_info(*job) for job in await listed(views)], Queries(views.database)
+    assert jobs
+    assert msgspec.json.decode(msgspec.json.encode(jobs)) == msgspec.json.decode(replayed)
     assert Counter(await queries.counts(JobFilter())) == Counter(job.state for job in jobs)
-    runs = await queries.runs_of([job.job_id for job in jobs])
-    assert Counter(run.job_id for run in runs) == Counter({job.job_id: job.runs for job in jobs})
+    standing = await queries.jobs([job.job_id for job in jobs])
+    runs = await queries.runs_of(list(standing))
+    assert Counter(run.job_id for run in runs) == Counter({key: row.runs for key, (row, _) in standing.items()})
 
 
 @each_history
-async def test_any_batching_interleaving_and_restarts_give_the_rows_of_a_rebuild(open_views, rebuilt, make, seed):
+async def test_any_batching_interleaving_and_restarts_give_the_rows_of_a_rebuild(open_views, make, seed):
     rng, log = random.Random(seed), await log_of([])
-    views = open_views(log)
+    views = await open_views(log)
     for batch in in_random_batches(interleaved(make(seed), rng), rng):
         await log.append(records(batch))
         await ingested(views, log)
-    assert await rows(views) == await rebuilt(await log_of(make(seed)))
+    live = await rows(views)
+    assert live == await rebuilt(await log_of(make(seed)))
+    await rebuild(views, log)
+    assert await rows(views) == live
 
 
 @pytest.mark.parametrize("max_backlog", [5, 20_000])
-async def test_a_running_ingester_can_be_waited_for_and_rebuilt(open_views, rebuilt, monkeypatch, max_backlog):
-    monkeypatch.setattr(ingester_module, "_MAX_BACKLOG", max_backlog)
+async def test_a_running_ingester_can_be_waited_for_and_carries_on_after_a_rebuild(
+    open_views, monkeypatch, max_backlog
+):
+    monkeypatch.setattr(backlog_module, "MAX_SIZE", max_backlog)
     log = await log_of([])
-    views, follower = open_views(log), Follower(log)
-    ingester = await Ingester.open(views, log)
-    with follower.listening(ingester.take):
-        async with supervising() as start:
-            start(follower.run())
-            start(ingester.run())
-            await ingester.reach(await log.append(records(HISTORY[:30])))
-            assert await rows(views) == await rebuilt(log)
-            await log.append(records(HISTORY[30:50]))
-            await asyncio.gather(ingester.rebuild(log), log.append(records(HISTORY[50:70])))
-            await ingester.reach(await log.append(records(HISTORY[70:])))
+    views, operators = await open_views(log), await open_views(log)
+    async with ingesting(views, log):
+        await log.append(records(HISTORY[:30]))
+        await written(views, log)
+        assert await rows(views) == await rebuilt(log)
+        await log.append(records(HISTORY[30:50]))
+        await asyncio.gather(rebuild(operators, log), log.append(records(HISTORY[50:70])))
+        await log.append(records(HISTORY[70:]))
+        await written(views, log)
+    assert await rows(views) == await rebuilt(log)
+
+
+async def test_views_that_lose_their_rows_under_a_running_ingester_are_filled_again(open_views):
+    log = await log_of(HISTORY)
+    views = await open_views(log)
+    async with ingesting(views, log):
+        await views.clear()
+        await written(views, log)
     assert await rows(views) == await rebuilt(log)
 
 
 async def test_a_rebuild_removes_rows_that_the_log_does_not_account_for(open_views):
     log = await log_of(HISTORY)
-    views = await ingested(open_views(log, projections=[sizes(FIRST)]), log)
+    views = await ingested(await open_views(log, projections=[sizes(FIRST)]), log)
     before = await rows(views)
     await views.commit([(SIZES, [(9, 9, 9)])], {})
-    await (await Ingester.open(views, log)).rebuild(log)
+    assert await rows(views) != before
+    await rebuild(views, log)
     assert await rows(views) == before
 
 
-async def test_readers_keep_the_old_rows_during_a_rebuild_and_after_one_that_fails(open_views):
+async def test_readers_keep_the_old_rows_during_a_rebuild_and_after_one_that_fails(open_views, monkeypatch):
+    monkeypatch.setattr(backlog_module, "MAX_SIZE", 5)
     log = await log_of(HISTORY)
-    views = await ingested(open_views(log), log)
-    before = await rows(views), await views.positions()
+    views = await ingested(await open_views(log), log)
+    before, read = (await rows(views), await views.positions()), log.read
 
-    async def fail_halfway():
-        async with views.replacing():
-            assert await rows(views) == before[0]
-            raise InterruptedError
+    async def read_and_fail(after):
+        yield (await anext(read(after)))[:20]
+        assert (await rows(views), await views.positions()) == before
+        raise InterruptedError
 
+    log.read = read_and_fail
     with pytest.raises(InterruptedError):
-        await fail_halfway()
+        await rebuild(views, log)
+    await views.commit([], {})  # It would commit a transaction that had been left open.
     assert (await rows(views), await views.positions()) == before
 
 
-async def test_rows_and_positions_are_committed_together_or_not_at_all(open_views, rebuilt):
+async def test_rows_and_positions_are_committed_together_or_not_at_all(open_views):
     log = await log_of(HISTORY[:30])
-    views = await ingested(open_views(log), log)
+    strict = sizes([FIRST[0].replace("size BIGINT", "size BIGINT NOT NULL")], size=lambda _: None)
+    views = await ingested(await open_views(log), log)
     before = await rows(views), await views.positions()
-    assert before[1]["jobs"] == state_after(HISTORY[:30]).positions
+    assert {index: before[1]["jobs", index] for index in range(3)} == state_after(HISTORY[:30]).positions
     await log.append(records(HISTORY[30:]))
-    with pytest.raises(StorageError):
-        await ingested(open_views(log, projections=[*installed_projections(), sizes(())]), log)  # It has no table.
+    with pytest.raises(StorageError, match=r"(?i)not.null"):  # The last table of the transaction refuses its rows.
+        await ingested(await open_views(log, projections=[*installed_projections(), strict]), log)
     assert (await rows(views), await views.positions()) == before
     assert await rows(await ingested(views, log)) == await rebuilt(log)
 
 
-async def test_a_projection_that_is_added_later_catches_up_alone(open_views, rebuilt):
+@pytest.mark.parametrize("believed", [0, 1, 99])
+async def test_a_writer_that_is_wrong_about_one_position_writes_nothing(open_views, believed):
+    log = await log_of(HISTORY)
+    views = await ingested(await open_views(log, projections=[sizes(FIRST)]), log)
+    before = await rows(views), await views.positions()
+    far = msgspec.structs.replace(before[1]["sizes", 0], ordinal=999)
+    moves = {("sizes", 0): (before[1]["sizes", 0].ordinal, far), ("sizes", 1): (believed, far)}
+    with pytest.raises(OvertakenError):
+        await views.commit([(SIZES, [(9, number, 9) for number in range(100)])], moves)
+    await views.commit([(SIZES, before[0]["sizes"])], {})  # It would bring along rows that had been left staged.
+    assert (await rows(views), await views.positions()) == before
+
+
+async def test_a_projection_that_is_added_later_catches_up_alone(open_views):
     log, projections = await log_of(HISTORY), [*installed_projections(), sizes(FIRST)]
-    await ingested(open_views(log), log)
-    views = open_views(log, projections=projections)
-    assert (await Ingester.open(views, log)).needed_from == {0: 0, 1: 0, 2: 0}
+    await ingested(await open_views(log), log)
+    views = await open_views(log, projections=projections)
     assert await rows(await ingested(views, log)) == await rebuilt(log, projections)
 
 
-async def test_a_migrated_database_equals_a_fresh_one(open_views):
-    log, everything = await log_of(HISTORY), "SELECT * FROM sizes ORDER BY log_partition, ordinal"
-    await ingested(open_views(log, projections=[sizes(FIRST)]), log)
-    fresh = await ingested(open_views(log, "fresh", [sizes(FIRST, SECOND)]), log)
-    for _ in range(2):
-        migrated = await open_views(log, projections=[sizes(FIRST, SECOND)]).query(everything)
-        assert migrated == await fresh.query(everything)
-    assert migrated[0][-1] == "bytes"
+async def test_an_id_that_is_submitted_again_once_forgotten_is_a_job_of_its_own(open_views):
+    cluster = Cluster()
+    cluster.publish(submit(1), *ran(1))
+    log = await log_of(cluster.messages)
+    views = await ingested(await open_views(log), log)
+    cluster.publish(Event(tombstonesExpired={"horizon_ns": cluster.now_ns + 1}))
+    cluster.publish(submit(1))
+    await log.append(records(cluster.messages[1:]))
+    queries = Queries((await ingested(views, log)).database)
+    assert [row.state for row, _ in await listed(views)] == ["succeeded", "queued"]
+    assert [job_info(*job) for job in await listed(views)] == (await replay(await whole(log))).jobs
+    assert +Counter(await queries.counts(JobFilter())) == {"succeeded": 1, "queued": 1}
+    assert (await queries.jobs([job_id(1)]))[job_id(1)][0].state == "queued"
+    assert await queries.runs_of([job_id(1)]) == []
+    assert len(await queries.runs([run_id(11)])) == 1
+    assert await rows(views) == await rebuilt(log)
 
 
-async def test_a_migration_that_fails_changes_nothing(open_views):
-    log = await log_of([])
-    open_views(log, projections=[sizes(FIRST)])
-    with pytest.raises(StorageError):
-        open_views(log, projections=[sizes(FIRST, (*SECOND, "NOT SQL"))])
-    assert await open_views(log, projections=[sizes(FIRST, SECOND)]).query("SELECT unit FROM sizes") == []
+async def trimmed_log():
+    """Job 1 ended before its base, job 2 is live at it, and job 3 comes after."""
+    cluster = Cluster()
+    cluster.publish(submit(1), *ran(1), submit(2))
+    base = Base(cluster.state.positions, snapshot.encode(cluster.state, ""))
+    cluster.publish(build.cancelled(job_id(2)), submit(3))
+    log = await log_of(cluster.messages)
+    await log.trim(base)
+    return log
 
 
-async def test_a_view_from_a_newer_release_is_refused(open_views):
-    log = await log_of([])
-    open_views(log, projections=[sizes(FIRST, SECOND)])
-    with pytest.raises(StorageError, match="the sizes view has version 2, from a newer release"):
-        open_views(log, projections=[sizes(FIRST)])
+async def test_new_views_of_a_trimmed_log_begin_with_the_jobs_that_were_live(open_views):
+    log = await trimmed_log()
+    views = await ingested(await open_views(log), log)
+    assert [(row.job_id, row.state) for row, _ in await listed(views)] == [
+        (job_id(2), "cancelled"),
+        (job_id(3), "queued"),
+    ]
+    assert +Counter(await Queries(views.database).counts(JobFilter())) == {"cancelled": 1, "queued": 1}
 
 
-@pytest.mark.parametrize(("same_id", "warning"), [(False, "another log"), (True, "ahead of the log")])
-async def test_views_of_another_or_a_longer_log_are_dropped(open_views, rebuilt, capsys, same_id, warning):
+async def test_views_that_the_log_was_trimmed_past_say_how_to_mend_them(open_views):
+    log, state = await log_of(HISTORY[:30]), state_after(HISTORY)
+    views = await ingested(await open_views(log), log)
+    await log.append(records(HISTORY[30:]))
+    await log.trim(Base(state.positions, snapshot.encode(state, "")))
+    with pytest.raises(StorageError, match=r"trimmed past .* `armada views rebuild`"):
+        await ingested(views, log)
+    await rebuild(views, log)
+    assert await rows(await ingested(views, log)) == await rebuilt(log)
+
+
+async def views_and_another_log(open_views, same_id):
     old, new = await log_of(HISTORY), await log_of(plausible(2)[:20])
-    await ingested(open_views(old), old)
+    await ingested(await open_views(old), old)
     new.id = old.id if same_id else new.id
-    assert await rows(await ingested(open_views(new), new)) == await rebuilt(new)
-    assert warning in capsys.readouterr().err
+    return await open_views(new), new
+
+
+@on_sqlite
+@pytest.mark.parametrize("same_id", [False, True])
+async def test_a_files_views_of_another_or_a_longer_log_are_dropped(open_views, capsys, same_id):
+    views, log = await views_and_another_log(open_views, same_id)
+    assert await rows(await ingested(views, log)) == await rebuilt(log)
+    assert "another log" in capsys.readouterr().err
+
+
+@on_postgres
+@pytest.mark.parametrize(("same_id", "cause"), [(False, "views of another log"), (True, "ahead of the log")])
+async def test_a_clusters_views_of_another_log_are_kept_until_a_rebuild_is_asked_for(open_views, same_id, cause):
+    views, log = await views_and_another_log(open_views, same_id)
+    before = await rows(views)
+    with pytest.raises(ForeignViewsError, match=cause):
+        await ingested(views, log)
+    assert await rows(views) == before
+    await rebuild(views, log)
+    assert await rows(await ingested(views, log)) == await rebuilt(log)

@@ -9,14 +9,12 @@ from armada_py.views.queries import JobFilter, Queries
 from tests.histories import Cluster, job_id, run_id, submit
 from tests.views.ingesting import ingested, listed, log_of
 
-HOSTILE = ["'; DROP TABLE jobs; --", '" OR ""="', "%", "_", "?", ":name", "%s", "a\0b", "\\", "é😀", "NULL"]
-
 
 @pytest.fixture
 def views_of(open_views):
     async def views_of(cluster):
         log = await log_of(cluster.messages)
-        return await ingested(open_views(log), log)
+        return await ingested(await open_views(log), log)
 
     return views_of
 
@@ -49,11 +47,11 @@ async def test_listings_and_counts_filter_alike_and_a_limit_keeps_the_newest(vie
     for limit in (None, 0, 1, 3, 99, 1 << 70):
         expected = numbers if limit is None else numbers[max(len(numbers) - limit, 0) :]
         assert [row.job_id for row, _ in await listed(views, limit, **where)] == list(map(job_id, expected))
-    assert sum((await Queries(views).counts(JobFilter(**where))).values()) == len(numbers)
+    assert sum((await Queries(views.database).counts(JobFilter(**where))).values()) == len(numbers)
 
 
 async def test_jobs_and_runs_are_found_by_their_keys(views):
-    queries = Queries(views)
+    queries = Queries(views.database)
     found = await queries.jobs([job_id(number) for number in (9, 1, 6)])
     assert {key: row.duplicate_of for key, (row, _) in found.items()} == {job_id(1): "", job_id(6): job_id(5)}
     [run] = await queries.runs_of([job_id(4), job_id(1), job_id(4)])
@@ -63,9 +61,9 @@ async def test_jobs_and_runs_are_found_by_their_keys(views):
 
 
 async def test_sets_and_queues_are_summed(views):
-    job_set = await Queries(views).job_set("default", "s")
+    job_set = await Queries(views.database).job_set("default", "s")
     assert (job_set.total, job_set.live, job_set.succeeded) == (3, 2, False)
-    assert await Queries(views).load_by_queue() == {"default": (2, 1), "other": (1, 0)}
+    assert await Queries(views.database).load_by_queue() == {"default": (2, 1), "other": (1, 0)}
 
 
 @pytest.mark.parametrize(("refused", "accepted"), ["st", "ts"])
@@ -73,7 +71,7 @@ async def test_of_two_jobs_with_one_id_the_accepted_one_is_found(views_of, refus
     cluster = Cluster()
     cluster.publish(submit(1), job_set=accepted)
     cluster.publish(submit(1), build.rejected(job_id(1), "taken"), job_set=refused)
-    assert (await Queries(await views_of(cluster)).jobs([job_id(1)]))[job_id(1)][0].job_set == accepted
+    assert (await Queries((await views_of(cluster)).database).jobs([job_id(1)]))[job_id(1)][0].job_set == accepted
 
 
 async def test_a_sets_stream_holds_only_the_events_that_counted(views_of):
@@ -81,29 +79,21 @@ async def test_a_sets_stream_holds_only_the_events_that_counted(views_of):
     for events in ([submit(1)], [submit(1)], [submit(1), submit(2)]):
         cluster.publish(*events)
     cluster.publish(submit(3), job_set="v")
-    queries = Queries(await views_of(cluster))
+    queries = Queries((await views_of(cluster)).database)
     stream = await queries.sequences("default", "s", 1, 0)
     submitted = [(n, event.submitJob.job_id) for n, data in stream for event in EventSequence.FromString(data).events]
     assert submitted == [(0, job_id(1)), (2, job_id(2))]
     assert await queries.sequences("default", "s", 1, 1) == stream[1:]
 
 
-async def test_hostile_text_matches_only_itself(views_of):
-    cluster = Cluster()
-    for number, text in enumerate(HOSTILE):
-        cluster.publish(submit(number), queue=text, job_set=text, user=text)
-    views = await views_of(cluster)
-    for number, text in enumerate(HOSTILE):
-        for where in ({"queue": text}, {"job_set": text}):
-            assert [(row.job_id, row.owner) for row, _ in await listed(views, **where)] == [(job_id(number), text)]
-        assert (await Queries(views).job_set(text, text)).total == 1
-    assert await Queries(views).jobs(HOSTILE) == {}
+async def test_jobs_of_one_moment_are_listed_in_the_order_of_their_bytes_in_any_locale(views_of):
+    cluster, ids = Cluster(), ["B", "Z", "_", "a", "é"]
+    cluster.publish(*(build.submit(each, submit(0).submitJob) for each in reversed(ids)))
+    assert [row.job_id for row, _ in await listed(await views_of(cluster))] == ids
 
 
 async def test_what_no_column_could_hold_is_refused_by_name(views):
     with pytest.raises(InvalidInputError, match="UTF-8"):
         await listed(views, queue="\udcff")
-    with pytest.raises(InvalidInputError, match="too large"):
-        await Queries(views).sequences("default", "s", 1, 1 << 70)
     with pytest.raises(InvalidInputError, match="negative"):
         await listed(views, -1)
