@@ -40,7 +40,7 @@ def uncordon(name: Name, output: Output = Format.TEXT, data: Data = None, url: U
 def drain(
     name: Name,
     requeue: Annotated[
-        bool, typer.Option("--requeue", help="Stop its jobs and queue them again, except at-most-once ones.")
+        bool, typer.Option("--requeue", help="Stop and queue again those of its jobs that can run again.")
     ] = False,
     timeout: Annotated[
         str | None, typer.Option(metavar="S", help="Give up after this long, with exit code 124.")

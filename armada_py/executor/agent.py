@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from armada_py import logs
 from armada_py.api import calls
-from armada_py.api.executor_calls import FollowLeases, Identity, Join, Renew
+from armada_py.api.executor_calls import FollowLeases, Identity, Join, Orders, Renew
 from armada_py.errors import NotFoundError, UnavailableError
 from armada_py.executor.launches import Launches
 from armada_py.executor.reports import Outbox
@@ -51,8 +51,9 @@ class Agent:
         self._launch_until_s = 0.0
         self._leases_are_current = False
         self._is_leaving = False
+        self._said_farewell = False
         self._renew_now = asyncio.Event()
-        self._said_farewell = asyncio.Event()
+        self._has_last_leases = asyncio.Event()
 
     @property
     def problem(self) -> str:
@@ -71,16 +72,15 @@ class Agent:
         if not self._is_member:
             return
         async with supervising() as start:
-            for endless in (self._outbox.run, self._uploads.run, self._runs.replace_lost_keepers):
-                start(endless())
+            start(_while_known(self._outbox.run))
+            start(_while_known(self._uploads.run))
+            start(self._runs.replace_lost_keepers())
             try:
-                while True:
-                    async with supervising() as start_following:
-                        start_following(persistently("follow its leases", self._follow))
-                        await self._renew_until_lapse()
+                await self._keep_leases()
             except NotFoundError as error:
                 logs.warning("stopping every job, and leaving the cluster", cause=str(error))
-                self._said_farewell.set()
+                self._is_leaving = True
+                start(self._keep_last_leases())
                 await self.leave(everything=True)
                 self._is_member = False
 
@@ -93,7 +93,7 @@ class Agent:
         if survivors := self._runs.begin_leaving(everything=everything):
             logs.warning("at-most-once and concurrency-safe jobs go on, for the next start to adopt", jobs=survivors)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._said_farewell.wait(), _FAREWELL_S)
+            await asyncio.wait_for(self._has_last_leases.wait(), _FAREWELL_S)
         try:
             await asyncio.wait_for(self._runs.until_stopped(), MAX_GRACE_S * 2)
             await asyncio.wait_for(self._runs.until_reported(), _LAST_REPORTS_S)
@@ -106,36 +106,59 @@ class Agent:
     def _may_launch(self) -> bool:
         return self._leases_are_current and time.monotonic() < self._launch_until_s
 
+    async def _keep_leases(self) -> None:
+        while True:
+            async with supervising() as start:
+                start(persistently("follow its leases", self._follow))
+                await self._renew_until_lapse()
+
+    async def _keep_last_leases(self) -> None:
+        """A removed executor may still hand its runs back. One whose name has been taken has none on the log."""
+        await _while_known(self._keep_leases)
+        self._has_last_leases.set()
+        await self._runs.until_stopped()
+        self._runs.obey(Orders([], is_complete=True))
+
     async def _follow(self) -> None:
         async with contextlib.aclosing(self._api.stream(FollowLeases(self.who))) as stream:
             async for orders in stream:
                 self._leases_are_current = True
                 self._runs.obey(orders)
+                if self._said_farewell:
+                    self._has_last_leases.set()
         raise UnavailableError("the server has ended the stream of leases")
 
     async def _renew_until_lapse(self) -> None:
-        """Returns after a renewal that came late. Leases may have expired meanwhile, so they must be fetched anew."""
+        """Returns when the leases must be fetched anew.
+
+        After a renewal that came late, some may have expired. After the farewell, none may be missed.
+        """
         while True:
-            if self._term_s:
+            if self._term_s and self._is_leaving == self._said_farewell:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._renew_now.wait(), min(self._term_s * _RENEW_AFTER, _LONGEST_PAUSE_S))
             self._renew_now.clear()
-            sent_s = await persistently("renew its leases", self._heartbeat)
-            has_lapsed = time.monotonic() >= self._launch_until_s
+            sent_s, leaving = await persistently("renew its leases", self._heartbeat)
+            has_lapsed = time.monotonic() >= self._launch_until_s or leaving != self._said_farewell
+            self._said_farewell = leaving
             self._launch_until_s = sent_s + self._term_s * _LAUNCH_UNTIL
             self._runs.renew(sent_s + self._term_s * _KILL_BY)
             if has_lapsed:
                 self._leases_are_current = False
                 return
 
-    async def _heartbeat(self) -> float:
-        """Returns when it was sent."""
+    async def _heartbeat(self) -> tuple[float, bool]:
+        """Returns when it was sent, and whether it said that we are leaving."""
         sent_s, leaving = time.monotonic(), self._is_leaving
         try:
             async with asyncio.timeout(min(_HEARTBEAT_BOUND_S, self._term_s * _LAUNCH_UNTIL / 2 or _HEARTBEAT_BOUND_S)):
                 self._term_s = await self._api.call(Renew(self.who, leaving))
         except TimeoutError:
             raise UnavailableError("neither the server nor a scheduler answers") from None
-        if leaving:
-            self._said_farewell.set()
-        return sent_s
+        return sent_s, leaving
+
+
+async def _while_known(endless: Callable[[], Awaitable[None]]) -> None:
+    """The next heartbeat is refused too, and that is where we act on it."""
+    with contextlib.suppress(NotFoundError):
+        await endless()

@@ -14,10 +14,12 @@ import msgspec
 from armada_py.api.executor_calls import Identity
 from armada_py.errors import StorageError
 
+_VERSION = 1
+
 
 class _Stored(msgspec.Struct):
     who: Identity
-    version: int = 1
+    version: int = _VERSION
 
 
 @contextlib.contextmanager
@@ -44,7 +46,10 @@ def _try(folder: Path, name: str | None, stack: contextlib.ExitStack) -> tuple[P
     except BlockingIOError:
         return None
     if content := file.read():
-        who = msgspec.json.decode(content, type=_Stored).who
+        stored = msgspec.json.decode(content, type=_Stored)
+        if stored.version != _VERSION:
+            raise StorageError(f"{folder} belongs to an executor of a newer release")
+        who = stored.who
     else:
         instance = secrets.token_hex(8)
         who = Identity(name or f"{socket.gethostname().partition('.')[0]}-{instance[:4]}", instance)

@@ -60,8 +60,6 @@ class Runs:
         """Takes over or kills whatever an earlier executor left."""
         self.obey(Orders(leases))
         await self._attach()
-        if isinstance(self._output, Uploads):
-            self._output.resume(self._processes)
 
     def obey(self, orders: Orders) -> None:
         ended = self._runs.keys() - {lease.run_id for lease in orders.leases} if orders.is_complete else orders.ended
@@ -128,6 +126,8 @@ class Runs:
             keeper.renew(self._deadline_s)
         self._keeper = keeper
         self._processes = {run_id: held.gpus for run_id, held in keeper.held.items()}
+        if isinstance(self._output, Uploads):
+            self._output.resume(keeper.held)
         for run_id in keeper.held.keys() - self._runs.keys():
             keeper.stop(run_id)
         for run_id, local in self._runs.items():
@@ -200,17 +200,24 @@ class Runs:
             self._progress.set()
         elif self._keeper:
             self._keeper.forget(ended.run_id)
-        # Whoever sees that a run has ended must find all its output.
-        if ended.output_bytes and isinstance(self._output, Uploads):
-            self._output.finish(ended.run_id, report)
-        else:
-            report()
+        self._after_output(ended.run_id, report, may_have_any=bool(ended.output_bytes))
         if freed_gpus:
             self._steer_all()
 
     def _interrupt(self, local: _Local, why: str, *, may_have_started: bool) -> None:
+        def report() -> None:
+            self._outbox.put(reports.interrupted(local.lease, why, may_have_started=may_have_started))
+
         local.over = True
-        self._outbox.put(reports.interrupted(local.lease, why, may_have_started=may_have_started))
+        self._progress.set()
+        self._after_output(local.lease.run_id, report, may_have_any=may_have_started)
+
+    def _after_output(self, run_id: str, report: Callable[[], None], *, may_have_any: bool) -> None:
+        """Whoever sees that a run has ended must find all its output."""
+        if may_have_any and isinstance(self._output, Uploads):
+            self._output.finish(run_id, report)
+        else:
+            report()
 
     def _free_gpus(self, count: int) -> list[str] | None:
         taken = {gpu for gpus in self._processes.values() for gpu in gpus} if count else ()

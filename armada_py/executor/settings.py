@@ -7,10 +7,11 @@ from typing import Annotated
 import msgspec
 
 from armada_py.api.executor_calls import LOCAL_EXECUTOR
-from armada_py.errors import InvalidInputError
 from armada_py.executor.machine import detect
+from armada_py.spec.fields import FieldError
 from armada_py.spec.names import check_executor_name
 from armada_py.spec.quantities import CPU, GPU, MEMORY, parse_milli
+from armada_py.spec.values import as_milli
 
 _DISK = "ephemeral-storage"
 
@@ -38,11 +39,11 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
         if self.name is not None:
             check_executor_name(self.name)
         if self.name == LOCAL_EXECUTOR:
-            raise InvalidInputError(f'name: "{LOCAL_EXECUTOR}" is kept for the executor inside `armada up`')
-        if _milli("output_limit", self.output_limit) < 1024_000:
-            raise InvalidInputError("output_limit: must be at least 1Ki")
+            raise FieldError(("name",), f'"{LOCAL_EXECUTOR}" is kept for the executor inside `armada up`')
+        if as_milli(self.output_limit, ("output_limit",)) < 1024_000:
+            raise FieldError(("output_limit",), "must be at least 1Ki")
         if GPU in self.resources:
-            raise InvalidInputError(f"resources: set {GPU} with `gpus`, so that each one gets a device")
+            raise FieldError(("resources",), f"set {GPU} with `gpus`, so that each one gets a device")
 
     @property
     def output_limit_bytes(self) -> int:
@@ -68,13 +69,6 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
         return Offer({resource: milli for resource, milli in (found | self._overrides()).items() if milli}, gpus)
 
     def _overrides(self) -> dict[str, int]:
-        named = {resource: _milli(f"resources.{resource}", text) for resource, text in self.resources.items()}
+        named = {resource: as_milli(text, ("resources", resource)) for resource, text in self.resources.items()}
         basic = {CPU: ("cpus", self.cpus), MEMORY: ("memory", self.memory)}
-        return named | {resource: _milli(key, text) for resource, (key, text) in basic.items() if text is not None}
-
-
-def _milli(key: str, text: str) -> int:
-    try:
-        return parse_milli(text)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{key}: {error}") from None
+        return named | {name: as_milli(text, (key,)) for name, (key, text) in basic.items() if text is not None}

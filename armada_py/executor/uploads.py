@@ -27,15 +27,17 @@ class Uploads:
         self._due = asyncio.Event()
 
     def resume(self, held: Collection[str]) -> None:
-        """Takes up the files that an earlier executor left. Those of runs that the keeper does not hold are final."""
+        """Takes up the files that lie in the folder. Those of runs that the keeper does not hold are final."""
         for path in output_path(self._folder, "any").parent.glob("*"):
-            self.grew(path.name) if path.name in held else self.finish(path.name, None)
+            if path.name not in held:
+                self._ended.setdefault(path.name, None)
+            self.grew(path.name)
 
     def grew(self, run_id: str) -> None:
         self._grown[run_id] = None
         self._due.set()
 
-    def finish(self, run_id: str, then: Callable[[], None] | None) -> None:
+    def finish(self, run_id: str, then: Callable[[], None]) -> None:
         """Calls `then` once all the output is stored, or the server has said that it cannot store any for now."""
         self._ended[run_id] = then
         self.grew(run_id)

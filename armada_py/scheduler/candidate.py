@@ -22,6 +22,8 @@ _TICK_S = 0.25
 _SILENT_TICKS = 11
 """Counted rather than timed, so that a standby that was itself paused does not mistake that for silence."""
 _RESEND_S = 0.25
+_NOBODY = ""
+"""No executor can join under this name."""
 
 
 class Candidate:
@@ -31,8 +33,8 @@ class Candidate:
         self._config = config
         self._signals = signals
         self._silent_ticks = 0
-        self._heartbeats: dict[str, Heartbeat] = {}
-        self._heartbeats_waiting = asyncio.Event()
+        self._watched_epoch = (0, "")
+        """Of the leader whose silence is being counted."""
         self.leader: Scheduler | None = None
         """Ours, while we lead."""
 
@@ -43,7 +45,7 @@ class Candidate:
             self.leader = scheduler
 
     async def run(self) -> None:
-        with self._signals.hearing(LeaderBeat, self._on_beat), self._signals.hearing(Heartbeat, self._on_heartbeat):
+        with self._signals.hearing(LeaderBeat, self._on_beat):
             while True:
                 await (self._lead(self.leader) if self.leader else self._stand_by())
 
@@ -51,7 +53,7 @@ class Candidate:
         try:
             async with supervising() as start:
                 start(self._beat(scheduler))
-                start(self._renew_leases(scheduler))
+                start(_answer_heartbeats(scheduler, self._signals))
                 await scheduler.run()
         except DeposedError as error:
             logs.warning("standing by", cause=str(error))
@@ -60,47 +62,66 @@ class Candidate:
             self._signals.send(LeaderBeat(scheduler.epoch, resigning=True))
 
     async def _stand_by(self) -> None:
-        epoch = self._follower.state.epoch
-        self._silent_ticks = 0 if epoch[0] else _SILENT_TICKS
-        if epoch[0]:
-            logs.info("standing by", epoch=epoch[0])
-        while self._silent_ticks < _SILENT_TICKS:
+        """Returns as the leader."""
+        if counter := self._follower.state.epoch[0]:
+            logs.info("standing by", epoch=counter)
+        self._watched_epoch, self._silent_ticks = (0, ""), _SILENT_TICKS
+        while not self.leader:
+            if self._is_vacant():
+                try:
+                    await self._follower.catch_up()
+                    if self._is_vacant():  # A beat may have come while the log was slow to answer.
+                        await self.take_over()
+                        continue
+                except (StorageError, UnavailableError) as error:
+                    logs.warning("cannot take over", cause=str(error))
+                    self._silent_ticks = 0  # The leader was most likely cut off too, and needs as long to return.
             await asyncio.sleep(_TICK_S * random.uniform(0.9, 1.1))  # Two standbys should not wake as one.
             self._silent_ticks += 1
-        try:
-            await self._follower.catch_up()
-            # A marker is as good as a beat, and so is a beat that came while the log was slow to answer.
-            if self._follower.state.epoch == epoch and self._silent_ticks >= _SILENT_TICKS:
-                await self.take_over()
-        except (StorageError, UnavailableError) as error:
-            logs.warning("cannot take over", cause=str(error))
-            await asyncio.sleep(_BEAT_S)
+
+    def _is_vacant(self) -> bool:
+        if self._follower.state.epoch > self._watched_epoch:  # A marker is as good as a beat.
+            self._watched_epoch, self._silent_ticks = self._follower.state.epoch, 0
+        return self._silent_ticks >= _SILENT_TICKS
 
     async def _beat(self, scheduler: Scheduler) -> None:
         while True:
             self._signals.send(LeaderBeat(scheduler.epoch))
             await asyncio.sleep(_BEAT_S)
 
-    async def _renew_leases(self, scheduler: Scheduler) -> None:
-        async def answer(heartbeat: Heartbeat) -> None:
-            with contextlib.suppress(StorageError, UnavailableError, DeposedError):
-                term_s = await scheduler.heartbeat(heartbeat.executor, heartbeat.leaving)
-                self._signals.send(Renewal(heartbeat.nonce, term_s))
-
-        while True:
-            await self._heartbeats_waiting.wait()
-            self._heartbeats_waiting.clear()
-            heartbeats, self._heartbeats = self._heartbeats, {}
-            await asyncio.gather(*map(answer, heartbeats.values()))
-
     def _on_beat(self, beat: LeaderBeat) -> None:
         if beat.epoch >= self._follower.state.epoch:
-            self._silent_ticks = _SILENT_TICKS - 1 if beat.resigning else 0
+            self._watched_epoch, self._silent_ticks = beat.epoch, _SILENT_TICKS if beat.resigning else 0
 
-    def _on_heartbeat(self, heartbeat: Heartbeat) -> None:
-        if self.leader:
-            self._heartbeats[heartbeat.executor] = heartbeat
-            self._heartbeats_waiting.set()
+
+async def _answer_heartbeats(scheduler: Scheduler, signals: Signals) -> None:
+    """Each executor's newest, and each by itself, so that one that must wait for a round holds up no other."""
+    newest: dict[str, Heartbeat] = {}
+
+    async def answer(executor: str) -> None:
+        while True:
+            heartbeat = newest[executor]
+            with contextlib.suppress(StorageError, UnavailableError, DeposedError):
+                signals.send(Renewal(heartbeat.nonce, await scheduler.heartbeat(executor, heartbeat.leaving)))
+            if newest[executor] == heartbeat:
+                del newest[executor]
+                return
+
+    def hear(heartbeat: Heartbeat) -> None:
+        if heartbeat.executor not in newest:
+            unanswered.put_nowait(heartbeat.executor)
+        newest[heartbeat.executor] = heartbeat
+
+    unanswered: asyncio.Queue[str] = asyncio.Queue()
+    with signals.hearing(Heartbeat, hear):
+        async with asyncio.TaskGroup() as group:
+            while True:
+                group.create_task(answer(await unanswered.get()))
+
+
+async def until_decided(signals: Signals) -> None:
+    """Waits until the leader has read what the log holds now, and all that it decided before is on the log."""
+    await renew(signals, _NOBODY, leaving=True)
 
 
 async def renew(signals: Signals, executor: str, leaving: bool) -> float:

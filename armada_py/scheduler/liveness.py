@@ -19,6 +19,7 @@ class Liveness:
         self._silence_s = min(lease_timeout_s * _SILENT_AFTER, _LONGEST_SILENCE_S)
         self._listening_since_s = now_s
         self._heard_s: dict[str, float] = {}
+        self._first_seen_s: dict[tuple[str, str], float] = {}
         self._leaving: set[str] = set()
         self.next_check_s = now_s
         """No verdict can change before this, unless an executor's heartbeat or registration changes it."""
@@ -48,7 +49,8 @@ class Liveness:
 
     def _status(self, executor: Executor, now_s: float) -> pb.ExecutorStatus:
         heard_s = self._heard_s.get(executor.id, -math.inf)
-        since_s = max(heard_s, self._listening_since_s)
+        first_seen_s = self._first_seen_s.setdefault((executor.id, executor.instance), now_s)
+        since_s = max(heard_s, first_seen_s, self._listening_since_s)
         was_heard = now_s < heard_s + self._silence_s
         lost_s = max(since_s + self._lease_timeout_s, self._promised_until_s)
         if now_s >= lost_s or (executor.status == pb.EXECUTOR_LOST and not was_heard):

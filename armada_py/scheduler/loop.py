@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-import uuid
 from collections.abc import Sequence
 
 import msgspec
@@ -13,10 +12,12 @@ from armada_py.errors import ArmadaError
 from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.message import CONTROL_PARTITION, Record
 from armada_py.log.follower import Follower
+from armada_py.log.protocol import MAX_PAYLOAD_BYTES
 from armada_py.log.retrying import persistently
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.index import Index
 from armada_py.policy.rounds import Facts, decide, next_deadline_ns
+from armada_py.scheduler.epochs import epoch_after
 from armada_py.scheduler.liveness import Liveness
 from armada_py.state.fold import Folded
 
@@ -42,7 +43,12 @@ class Scheduler:
         self._settled = (0,) * len(self._state.partitions)
         self._changed = asyncio.Event()
         self._idle = asyncio.Event()
-        self._round_over = asyncio.Event()
+        self._next_round_over = asyncio.Event()
+        self._verdicts: dict[str, pb.ExecutorStatus] = {}
+        """Those of the round under way, which may not have been folded yet."""
+        self._promise_ends_s = math.inf
+        """When the longer leases of an earlier leader are over, if there are any."""
+        self._strangers: set[str] = set()
         self._alarm: asyncio.TimerHandle | None = None
 
     @property
@@ -52,18 +58,19 @@ class Scheduler:
     async def lead(self) -> None:
         """Fences off every earlier leader. Nothing is decided until all the markers have been read back."""
         await self._follower.catch_up()
-        counter = self._state.epoch[0] + 1
-        # An earlier leader may have promised longer leases than we do.
-        promised_s = config_from(self._state.control.config_json).lease_timeout_s if counter > 1 else 0
-        self._liveness = Liveness(self._config.lease_timeout_s, self._loop.time(), promised_s)
-        self._epoch = pb.Epoch(counter=counter, leader=str(uuid.uuid4()))
+        counter, leader = epoch_after(*self._state.epoch)
+        self._epoch = pb.Epoch(counter=counter, leader=leader)
         now_ns = time.time_ns()
-        sequences = [(each.index, build.marker(each.index, self._epoch, now_ns)) for each in self._state.partitions]
-        config_json = msgspec.json.encode(self._config).decode()
-        if config_json != self._state.control.config_json:
-            configured = Event(schedulerConfigured=pb.SchedulerConfigured(config_json=config_json))
-            sequences.append((CONTROL_PARTITION, build.control([configured], now_ns)))
-        await self._follower.reach(await self._follower.log.append(self._records(sequences)))
+        markers = [(each.index, build.marker(each.index, self._epoch, now_ns)) for each in self._state.partitions]
+        await self._follower.reach(await self._follower.log.append(self._records(markers)))
+        self._check_leading()
+        # Until this moment an earlier leader could renew leases, and for longer than we do. The log goes on showing
+        # that term while they last, for the sake of whoever leads after us.
+        term_s, now_s = self._config.lease_timeout_s, self._loop.time()
+        promised_s = config_from(self._state.control.config_json).lease_timeout_s if counter > 1 else 0
+        self._liveness = Liveness(term_s, now_s, promised_s)
+        self._promise_ends_s = now_s + promised_s if promised_s > term_s else math.inf
+        await self._configure(max(term_s, promised_s))
         self._check_leading()
         logs.info("leading", epoch=counter)
 
@@ -72,9 +79,10 @@ class Scheduler:
             with self._follower.listening(self._on_batch):
                 while True:
                     self._changed.clear()
+                    round_over, self._next_round_over = self._next_round_over, asyncio.Event()
+                    await self._keep_house()
                     is_busy = await self._round()
-                    self._round_over.set()
-                    self._round_over.clear()
+                    round_over.set()
                     if not is_busy:
                         self._set_alarm()
                         self._idle.set()
@@ -84,19 +92,23 @@ class Scheduler:
                 self._alarm.cancel()
 
     async def heartbeat(self, executor: str, leaving: bool) -> float:
-        """Renews the executor's leases. Returns for how many seconds, counted from when it sent the heartbeat."""
+        """Renews the executor's leases. Returns for how many seconds, counted from when it sent the heartbeat.
+
+        One that is `leaving` is answered once every lease that it will get is on the log.
+        """
         # A leader that was paused must find out that it is deposed before it promises anything.
         await self._follower.catch_up()
         self._check_leading()
-        self._liveness.heard(executor, self._loop.time(), leaving=leaving)
-        known = self._state.control.executors.get(executor)
-        if known and known.status != (pb.EXECUTOR_SILENT if leaving else pb.EXECUTOR_READY):
-            self._liveness.check_soon(self._loop.time())
-            self._wake()
-        # Its runs may be being given up at this moment, and it must learn of that before it starts any of them.
-        while (known := self._state.control.executors.get(executor)) and known.status == pb.EXECUTOR_LOST:
-            await self._round_over.wait()
-        return self._config.lease_timeout_s
+        while True:
+            self._liveness.heard(executor, self._loop.time(), leaving=leaving)
+            if leaving or self._statuses(executor) - {pb.EXECUTOR_READY}:
+                self._liveness.check_soon(self._loop.time())
+                self._wake()
+            if leaving or pb.EXECUTOR_LOST in self._statuses(executor):
+                await self._next_round_over.wait()
+            # While the log calls it lost, any leader may give up its runs, so it must not start them.
+            if pb.EXECUTOR_LOST not in self._statuses(executor):
+                return self._config.lease_timeout_s
 
     async def settle(self) -> None:
         """Waits until there is nothing left to decide about what the log holds now."""
@@ -106,24 +118,51 @@ class Scheduler:
     async def _round(self) -> bool:
         """Returns whether there may be more to do at once."""
         self._check_leading()
-        verdicts = self._liveness.verdicts(self._state.control.executors, self._loop.time())
+        verdicts = self._verdicts = self._liveness.verdicts(self._state.control.executors, self._loop.time())
         plan = decide(self._index, Facts(self._rounds + 1, time.time_ns(), self._settled, ids.new_run_seed(), verdicts))
         seen = tuple(partition.ordinal for partition in self._state.partitions) if plan.unsettled else None
         if plan.sequences:
             self._rounds += 1
-            records = self._records(plan.sequences)
-            await self._follower.reach(
-                await persistently("store decisions", lambda: self._follower.log.append(records))
-            )
+            await self._publish(plan.sequences)
+        self._verdicts = {}
         if seen:
             await persistently("read the log", self._follower.catch_up)
             self._settled = seen
         return bool(plan.sequences or seen)
 
+    async def _keep_house(self) -> None:
+        if self._loop.time() >= self._promise_ends_s:
+            self._promise_ends_s = math.inf
+            await self._configure(self._config.lease_timeout_s)
+        # Another system's log can hold runs of executors that never joined us. Once registered, they can be lost.
+        for name in sorted(self._index.runs.keys() - self._state.control.executors.keys() - self._strangers):
+            if self._index.runs.get(name) and len(name) < MAX_PAYLOAD_BYTES // 8:
+                self._strangers.add(name)
+                await self._control(build.executor_registered(name, "", {}))
+
+    async def _configure(self, lease_timeout_s: float) -> None:
+        config = msgspec.structs.replace(self._config, lease_timeout_s=lease_timeout_s)
+        if (config_json := msgspec.json.encode(config).decode()) != self._state.control.config_json:
+            await self._control(Event(schedulerConfigured=pb.SchedulerConfigured(config_json=config_json)))
+
+    async def _control(self, event: Event) -> None:
+        at_ns = max(time.time_ns(), self._state.partitions[CONTROL_PARTITION].horizon_ns)
+        await self._publish([(CONTROL_PARTITION, build.control([event], at_ns))])
+
+    async def _publish(self, sequences: Sequence[tuple[int, EventSequence]]) -> None:
+        """Returns once they have been folded."""
+        records = self._records(sequences)
+        await self._follower.reach(await persistently("store decisions", lambda: self._follower.log.append(records)))
+
     def _records(self, sequences: Sequence[tuple[int, EventSequence]]) -> list[Record]:
         for _, sequence in sequences:
             sequence.epoch.CopyFrom(self._epoch)
         return [Record(partition, each.SerializeToString(), each.job_set_name) for partition, each in sequences]
+
+    def _statuses(self, executor: str) -> set[int]:
+        """The folded one, and the one on its way to the log."""
+        known = self._state.control.executors.get(executor)
+        return {known.status, self._verdicts.get(executor, known.status)} if known else set()
 
     def _check_leading(self) -> None:
         if self._epoch.counter and self._state.epoch > self.epoch:
@@ -140,7 +179,7 @@ class Scheduler:
 
     def _set_alarm(self) -> None:
         now_s = self._loop.time()
-        when_s = self._liveness.next_check_s
+        when_s = min(self._liveness.next_check_s, self._promise_ends_s)
         if (deadline_ns := next_deadline_ns(self._index)) is not None:
             when_s = min(when_s, now_s + min((deadline_ns - time.time_ns()) / build.NS_PER_S, _LONGEST_SLEEP_S))
         # An alarm that rings early only costs an empty round, and is cheaper than setting one after every round.

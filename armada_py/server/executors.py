@@ -12,14 +12,16 @@ from armada_py.errors import InvalidInputError, NotFoundError, StorageError, Una
 from armada_py.events import Event, build, ids, pb
 from armada_py.log.signals import OutputGrew
 from armada_py.scheduler.candidate import renew as ask_leader
+from armada_py.scheduler.candidate import until_decided
 from armada_py.server.core import Core, within_bound
 from armada_py.server.steering import ask_across_sets, checked_reason
 from armada_py.spec.names import check_executor_name
-from armada_py.state.model import Executor, Job, JobSet, Run
+from armada_py.state.model import Executor, Job, Run, Tombstone
 from armada_py.state.states import RunState
 from armada_py.text import quoted, suggestion
 
 POOL = "default"
+_NO_LEADER = "no scheduler has answered"
 _REPORTS = frozenset(
     {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
 )
@@ -45,9 +47,9 @@ async def join(core: Core, request: executor_calls.Join, user: str) -> list[Leas
 
 async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
     await core.fresh_state()
-    if (await _member(core, request.who)).removed:
+    if (await _member(core, request.who)).removed and not request.leaving:
         raise NotFoundError(f"executor {quoted(request.who.name)} has been removed")
-    async with within_bound("no scheduler has answered"):
+    async with within_bound(_NO_LEADER):
         return await ask_leader(core.signals, request.who.name, request.leaving)
 
 
@@ -80,16 +82,19 @@ async def report(core: Core, request: executor_calls.Report, _user: str) -> None
         events = [Event.FromString(data) for data in request.events]
     except DecodeError as error:
         raise InvalidInputError(f"a report does not decode: {error}") from None
-    job_sets = [_reported_set(core, request.who.name, event) for event in events]
-    if None in job_sets:
+    name = request.who.name
+    if not all(_reported_run(core, name, event) for event in events):
         await core.fresh_state()  # The executor may have had the lease from a server that is further on.
-        job_sets = [_reported_set(core, request.who.name, event) for event in events]
-    for job_set, event in zip(job_sets, events, strict=True):
-        if job_set is None and not core.state.find(ids.job_id_of(event)):
-            logs.warning("refused a report on an unknown job", executor=request.who.name, job=ids.job_id_of(event))
-        elif job_set is None:
-            logs.info("passed over a report on a run that is not live", executor=request.who.name)
-    await ask_across_sets(core, ((each, event) for each, event in zip(job_sets, events, strict=True) if each), "")
+    accepted = []
+    for event in events:
+        job_id = ids.job_id_of(event)
+        if found := _reported_run(core, name, event):
+            run, job = found
+            if run.live:
+                accepted.append((job.job_set, event))
+        elif not isinstance(core.state.find(job_id), Tombstone):  # A late or repeated report is nothing to remark on.
+            logs.warning("refused a report on no run of its own", executor=name, job=job_id, run=_run_id_of(event))
+    await ask_across_sets(core, accepted, "")
 
 
 async def put_output(core: Core, request: executor_calls.PutOutput, _user: str) -> int | None:
@@ -114,11 +119,13 @@ async def cordon(core: Core, request: calls.CordonExecutor, user: str) -> None:
 
 async def drain(core: Core, request: calls.DrainExecutor, user: str) -> AsyncGenerator[int]:
     await cordon(core, calls.CordonExecutor(request.name, True, request.reason or "draining"), user)
+    async with within_bound(_NO_LEADER):
+        await until_decided(core.signals)  # A round that began before the cordon may still be leasing to it.
+    await core.fresh_state()
     why = f"its executor was drained{': ' if request.reason else ''}{request.reason}"
     with core.watchers.watching([(request.name,)]) as watcher:
         while runs := core.index.runs.get(request.name):
-            # An at-most-once job could not run again, so it is always waited for.
-            movable = [(run, job) for run, job in runs.items() if not run.stop and not job.shape.at_most_once]
+            movable = [(run, job) for run, job in runs.items() if not run.stop and _could_run_again(job)]
             stops = [
                 (job.job_set, build.stop_requested(job.id, run.id, pb.JobRunStopRequested.DRAINED, why, user))
                 for run, job in (movable if request.requeue else ())
@@ -164,15 +171,24 @@ async def _control(core: Core, event: Event, user: str) -> None:
     await core.fresh_state()
 
 
-def _reported_set(core: Core, executor: str, event: Event) -> JobSet | None:
-    """The job set of the event's run, if that is a live run of this executor."""
-    kind = event.WhichOneof("event")
-    if kind not in _REPORTS:
-        return None
+def _reported_run(core: Core, executor: str, event: Event) -> tuple[Run, Job] | None:
+    """If the event is a report on a run of this executor, and the job is live."""
+    job = core.state.find(ids.job_id_of(event))
+    if isinstance(job, Job) and (run := job.run(_run_id_of(event))) and run.executor == executor:
+        return run, job
+    return None
+
+
+def _run_id_of(event: Event) -> str:
+    """Empty for an event that is not an executor's to write. No run has that id."""
+    if (kind := event.WhichOneof("event")) not in _REPORTS:
+        return ""
     body = getattr(event, kind)
-    job = core.state.find(ids.job_id_in(kind, body))
-    run = job.run(body.preempted_run_id if kind == "jobRunPreempted" else body.run_id) if isinstance(job, Job) else None
-    return job.job_set if isinstance(job, Job) and run and run.live and run.executor == executor else None
+    return str(body.preempted_run_id if kind == "jobRunPreempted" else body.run_id)
+
+
+def _could_run_again(job: Job) -> bool:
+    return not job.shape.at_most_once and not job.shape.terms.fail_fast
 
 
 def _gist(job: Job, run: Run) -> tuple[bool, bool]:

@@ -1,97 +1,19 @@
-"""The loop on a log in memory, in an event loop whose clock jumps to the next timer."""
+"""One leader: its rounds, its leases and its fence."""
 
 import asyncio
-import contextlib
-import functools
-import selectors
-import time
 
 import pytest
 
-from armada_py.errors import UnavailableError
+from armada_py.errors import StorageError, UnavailableError
 from armada_py.events import build, pb
-from armada_py.events.batching import records_of
-from armada_py.log.follower import Follower
-from armada_py.log.memory import MemoryLog
-from armada_py.policy.config import SchedulerConfig
-from armada_py.policy.index import Index
-from armada_py.scheduler.loop import DeposedError, Scheduler
-from tests.histories import PARTITIONS, START_NS, job_id, registered, submit
+from armada_py.events.message import Record
+from armada_py.policy.config import config_from
+from armada_py.scheduler.epochs import epoch_after
+from armada_py.scheduler.loop import DeposedError
+from tests.histories import PARTITIONS, START_NS, registered, run_id, submit
+from tests.scheduler.rig import JOB, TERM_S, in_virtual_time
 
-TERM_S = 100
-JOB = job_id(1)
-
-
-class Clock(selectors.DefaultSelector):
-    now_s = 0.0
-
-    def select(self, timeout=None):
-        assert timeout is not None, "every task waits, and no timer is set"
-        self.now_s += timeout + 1e-6
-        return super().select(0)
-
-
-class Rig:
-    def __init__(self, clock):
-        self.clock = clock
-        self.log = MemoryLog(PARTITIONS)
-        self.roles = contextlib.ExitStack()
-
-    def start(self, endless):
-        task = asyncio.create_task(endless)
-        self.roles.callback(task.cancel)
-        return task
-
-    async def lead(self):
-        """Starts a scheduler with a fold of its own, as another process would have."""
-        self.follower = Follower(self.log)
-        index = Index(self.follower.state)
-        self.scheduler = Scheduler(self.follower, index, SchedulerConfig(lease_timeout_s=TERM_S))
-        self.roles.enter_context(self.follower.listening(index.update))
-        self.start(self.follower.run())
-        await self.scheduler.lead()
-        self.running = self.start(self.scheduler.run())
-
-    async def publish(self, *events, queue="default", job_set="s"):
-        await self.log.append(records_of([build.sequence(queue, job_set, events, time.time_ns())], PARTITIONS))
-
-    async def with_a_leased_job(self, **spec):
-        await self.lead()
-        await self.scheduler.heartbeat("n1", False)
-        await self.publish(registered("n1", cpu=1), queue="", job_set="")
-        await self.publish(submit(1, **spec))
-        await self.scheduler.settle()
-
-    async def beat_for(self, seconds):
-        for _ in range(seconds // 10):
-            assert await self.scheduler.heartbeat("n1", False) == TERM_S
-            await asyncio.sleep(10)
-
-    @property
-    def runs(self):
-        return [run.state for run in self.follower.state.find(JOB).runs]
-
-    @property
-    def status(self):
-        return self.follower.state.control.executors["n1"].status
-
-
-def in_virtual_time(test):
-    @functools.wraps(test)
-    def run(rig):
-        loop = asyncio.SelectorEventLoop(rig.clock)
-        loop.time = lambda: rig.clock.now_s
-        with asyncio.Runner(loop_factory=lambda: loop) as runner, rig.roles:
-            runner.run(test(rig))
-
-    return run
-
-
-@pytest.fixture
-def rig(monkeypatch):
-    clock = Clock()
-    monkeypatch.setattr(time, "time_ns", lambda: START_NS + int(clock.now_s * build.NS_PER_S))
-    return Rig(clock)
+LAST_COUNTER = 2**64 - 1
 
 
 @in_virtual_time
@@ -184,15 +106,9 @@ async def test_a_deposed_leader_stops_and_renews_nothing(rig):
 @in_virtual_time
 async def test_decisions_that_a_deposed_leader_had_under_way_are_void(rig):
     await rig.with_a_leased_job()
-    append, released, old_running = rig.log.append, asyncio.Event(), rig.running
-
-    async def delayed(records):
-        rig.log.append = append
-        await released.wait()
-        return await append(records)
-
+    old_running = rig.running
     await rig.publish(submit(2))
-    rig.log.append = delayed
+    released = rig.hold_next_append()
     await asyncio.sleep(1)
     await rig.lead()
     await rig.scheduler.settle()
@@ -222,3 +138,120 @@ async def test_an_append_that_failed_but_was_stored_makes_no_second_run(rig):
     rig.log.append = fails_every_other_time
     await rig.scheduler.settle()
     assert (rig.runs, len(attempts)) == (["failed", "leased"], 4)
+
+
+@in_virtual_time
+async def test_a_term_is_counted_from_when_the_old_leader_could_renew_no_more(rig):
+    await rig.with_a_leased_job()
+    old, released = rig.scheduler, rig.hold_next_append()
+    taking_over = rig.start(rig.lead())
+    await asyncio.sleep(15)
+    assert await old.heartbeat("n1", False) == TERM_S
+    released.set()
+    await taking_over
+    await expires_after_a_fresh_term(rig)
+
+
+@in_virtual_time
+async def test_a_longer_lease_is_honoured_by_every_later_leader_and_then_forgotten(rig):
+    await rig.with_a_leased_job()
+    await rig.lead(term_s=10)
+    await rig.lead(term_s=10)
+    await expires_after_a_fresh_term(rig)
+    assert config_from(rig.follower.state.control.config_json).lease_timeout_s == 10
+
+
+@in_virtual_time
+async def test_an_executor_that_joins_an_old_leader_is_not_taken_for_lost(rig):
+    await rig.lead()
+    await asyncio.sleep(5 * TERM_S)
+    await rig.publish(registered("n1", cpu=1), queue="", job_set="")
+    await rig.scheduler.settle()
+    assert rig.status == pb.EXECUTOR_READY
+
+
+@in_virtual_time
+async def test_no_lease_is_renewed_while_a_verdict_of_loss_is_on_its_way(rig):
+    await rig.with_a_leased_job()
+    await asyncio.sleep(TERM_S - 1)
+    released = rig.hold_next_append()
+    await asyncio.sleep(2)
+    heartbeat = rig.start(rig.scheduler.heartbeat("n1", False))
+    await asyncio.sleep(TERM_S)  # By now that heartbeat is itself too old to count.
+    assert not heartbeat.done()
+    released.set()
+    assert await asyncio.wait_for(heartbeat, 1) == TERM_S
+    assert rig.status == pb.EXECUTOR_READY
+
+
+@in_virtual_time
+async def test_a_farewell_is_answered_after_the_last_lease_is_on_the_log(rig):
+    await rig.lead()
+    await rig.publish(registered("n1", cpu=1), queue="", job_set="")
+    await rig.publish(submit(1), build.validated(JOB))
+    released = rig.hold_next_append()
+    await asyncio.sleep(1)
+    asyncio.get_running_loop().call_later(1, released.set)
+    await rig.scheduler.heartbeat("n1", True)
+    assert (rig.status, rig.runs) == (pb.EXECUTOR_SILENT, ["leased"])
+
+
+@in_virtual_time
+async def test_leases_are_renewed_while_the_log_takes_no_writes(rig):
+    async def full(_records):
+        raise StorageError("the disk is full")
+
+    await rig.with_a_leased_job()
+    await asyncio.sleep(TERM_S / 2)
+    rig.log.append = full
+    await rig.beat_for(3 * TERM_S)
+    assert (rig.status, rig.runs) == (pb.EXECUTOR_SILENT, ["leased"])
+
+
+@pytest.mark.parametrize("name", ["theirs", ""])
+@pytest.mark.parametrize("before_the_leader", [True, False])
+@in_virtual_time
+async def test_a_run_on_an_executor_that_never_joined_expires(rig, name, before_the_leader):
+    if not before_the_leader:
+        await rig.lead()
+        await asyncio.sleep(5 * TERM_S)
+    await rig.publish(submit(1), build.leased(JOB, run_id(1), name, "node", "pool", 1))
+    if before_the_leader:
+        await rig.lead()
+    await expires_after_a_fresh_term(rig)
+    assert rig.follower.state.find(JOB).state == "queued"
+
+
+@in_virtual_time
+async def test_a_stranger_that_cannot_be_registered_does_not_keep_the_leader_writing(rig):
+    await rig.publish(submit(1), build.leased(JOB, run_id(1), "x" * 2000, "node", "pool", 1))
+    await rig.lead()
+    await rig.scheduler.settle()
+    ends = await rig.log.ends()
+    await asyncio.sleep(2 * TERM_S)
+    assert await rig.log.ends() == ends
+
+
+@in_virtual_time
+async def test_leaders_still_fence_each_other_once_the_counter_is_used_up(rig):
+    epoch = pb.Epoch(counter=LAST_COUNTER, leader="zzz")
+    marker = build.marker(1, epoch, START_NS)
+    marker.epoch.CopyFrom(epoch)
+    await rig.log.append([Record(1, marker.SerializeToString())])
+    await rig.with_a_leased_job()
+    assert rig.runs == ["leased"]
+    old = rig.scheduler
+    await rig.lead()
+    with pytest.raises(DeposedError):
+        await old.heartbeat("n1", False)
+
+
+@pytest.mark.parametrize("counter", [0, LAST_COUNTER - 1, LAST_COUNTER])
+@pytest.mark.parametrize("leader", ["", "\U0010ffff\n", f"+899999999998+{run_id(1)}", f"+999999999999+{run_id(1)}"])
+def test_epochs_rise_without_growing(counter, leader):
+    epochs = [(counter, leader)]
+    for _ in range(200):
+        epochs.append(epoch_after(*epochs[-1]))
+    assert epochs == sorted(set(epochs))
+    assert epochs[-1][0] <= LAST_COUNTER
+    assert len(epochs[-1][1]) < 150

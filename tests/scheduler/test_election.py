@@ -1,0 +1,145 @@
+"""Who leads. Time is virtual, so the bounds here are the protocol's own and not the machine's."""
+
+import asyncio
+
+from armada_py.errors import UnavailableError
+from armada_py.events import pb
+from armada_py.log.follower import Follower
+from armada_py.log.signals import Signals
+from armada_py.policy.config import SchedulerConfig
+from armada_py.policy.index import Index
+from armada_py.scheduler.candidate import Candidate, renew, until_decided
+from tests.histories import registered, submit
+from tests.scheduler.rig import TERM_S, in_virtual_time
+
+TAKEOVER_S = 3.5
+
+
+async def hearing(rig):
+    signals = Signals(rig.log)
+    await signals.listen()
+    return signals
+
+
+class Process:
+    @classmethod
+    async def started(cls, rig):
+        self = cls()
+        rig.follower = self.follower = Follower(rig.log)
+        await self.follower.read_to_end()
+        index = Index(self.follower.state)
+        rig.roles.enter_context(self.follower.listening(index.update))
+        self.signals = await hearing(rig)
+        self.candidate = Candidate(self.follower, index, SchedulerConfig(lease_timeout_s=TERM_S), self.signals)
+        rig.start(self.follower.run())
+        self.running = rig.start(self.candidate.run())
+        await asyncio.sleep(0.01)
+        return self
+
+    @property
+    def leads(self):
+        return self.candidate.leader is not None
+
+    def mute(self):
+        self.signals.send = lambda _: None
+
+    def kill(self):
+        self.mute()
+        self.running.cancel()
+
+
+@in_virtual_time
+async def test_the_first_leads_at_once_and_a_standby_writes_nothing(rig):
+    first = await Process.started(rig)
+    assert first.leads
+    ends = await rig.log.ends()
+    second = await Process.started(rig)
+    await asyncio.sleep(600)
+    assert (first.leads, second.leads, await rig.log.ends()) == (True, False, ends)
+
+
+@in_virtual_time
+async def test_each_takeover_is_as_quick_as_the_first(rig):
+    alive = [await Process.started(rig) for _ in range(6)]
+    while len(alive) > 1:
+        await asyncio.sleep(60)
+        (leader,) = [each for each in alive if each.leads]
+        alive.remove(leader)
+        leader.kill()
+        await asyncio.sleep(TAKEOVER_S)
+        assert sum(each.leads for each in alive) == 1
+
+
+@in_virtual_time
+async def test_a_leader_that_stops_hands_over_at_once(rig):
+    first, second = await Process.started(rig), await Process.started(rig)
+    first.running.cancel()
+    await asyncio.sleep(0.3)
+    assert second.leads
+
+
+@in_virtual_time
+async def test_a_deposed_leader_stands_by_and_can_lead_again(rig):
+    first, second = await Process.started(rig), await Process.started(rig)
+    first.mute()
+    await asyncio.sleep(600)
+    assert (first.leads, second.leads, first.follower.state.epoch[0]) == (False, True, 2)
+    second.kill()
+    await asyncio.sleep(TAKEOVER_S)
+    assert first.leads
+
+
+@in_virtual_time
+async def test_a_pause_of_everything_deposes_nobody(rig):
+    first, second = await Process.started(rig), await Process.started(rig)
+    rig.clock.now_s += 600
+    await asyncio.sleep(60)
+    assert (first.leads, second.leads, second.follower.state.epoch[0]) == (True, False, 1)
+
+
+@in_virtual_time
+async def test_a_standby_keeps_trying_while_the_log_is_away(rig):
+    async def away(_records):
+        raise UnavailableError("no broker")
+
+    first, second = await Process.started(rig), await Process.started(rig)
+    append, rig.log.append = rig.log.append, away
+    first.kill()
+    await asyncio.sleep(60)
+    assert not second.leads
+    rig.log.append = append
+    await asyncio.sleep(TAKEOVER_S)
+    assert second.leads
+
+
+@in_virtual_time
+async def test_a_heartbeat_is_answered_by_the_next_leader(rig):
+    first, _ = await Process.started(rig), await Process.started(rig)
+    first.kill()
+    assert await asyncio.wait_for(renew(await hearing(rig), "n1", False), TAKEOVER_S + 0.5) == TERM_S
+
+
+@in_virtual_time
+async def test_an_executor_that_waits_for_a_round_holds_up_no_other(rig):
+    await Process.started(rig)
+    signals = await hearing(rig)
+    await rig.publish(registered("n1", cpu=1), queue="", job_set="")
+    await asyncio.sleep(2 * TERM_S)
+    assert rig.status == pb.EXECUTOR_LOST
+    rig.hold_next_append()
+    waiting = rig.start(renew(signals, "n1", False))
+    await asyncio.sleep(1)
+    assert await asyncio.wait_for(renew(signals, "n2", False), 1) == TERM_S
+    assert not waiting.done()
+
+
+@in_virtual_time
+async def test_decisions_under_way_can_be_waited_for(rig):
+    await Process.started(rig)
+    await rig.publish(submit(1))
+    released = rig.hold_next_append()
+    waiting = rig.start(until_decided(await hearing(rig)))
+    await asyncio.sleep(60)
+    assert not waiting.done()
+    released.set()
+    await asyncio.wait_for(waiting, 1)
