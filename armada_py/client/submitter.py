@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from armada_py.api.calls import DEFAULT_JOB_SET
 from armada_py.api.folder import DataFolder, owner_name
+from armada_py.api.overrides import with_environment
 from armada_py.client import home
 from armada_py.client.arguments import check_folder, check_optional_text, list_of
 from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
@@ -16,7 +17,6 @@ from armada_py.events.batching import merge, records_of
 from armada_py.events.message import Record
 from armada_py.log.opening import open_log
 from armada_py.log.pulsar_settings import PulsarSettings
-from armada_py.spec.environment import with_environment
 from armada_py.spec.job import JobSpec
 from armada_py.state.model import DEFAULT_QUEUE
 

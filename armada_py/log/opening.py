@@ -1,5 +1,6 @@
 """From what `--log` says to an open log."""
 
+import re
 from pathlib import Path
 
 from armada_py.errors import InvalidInputError, NotFoundError
@@ -16,8 +17,9 @@ def file_of(url: str) -> Path | None:
         return None
     if path := path_in(url):
         return path
-    scheme = quoted(url.partition(":")[0])  # The rest may hold a secret.
-    raise InvalidInputError(f"log: {scheme} is no kind of log. Write pulsar://HOST:PORT/TOPIC or sqlite:PATH")
+    scheme = re.match(r"[\w.+-]+(?=:)", url)  # The rest may hold a secret.
+    what = quoted(scheme[0]) if scheme else "this"
+    raise InvalidInputError(f"log: {what} is no kind of log. Write pulsar://HOST:PORT/TOPIC or sqlite:PATH")
 
 
 async def open_log(url: str, pulsar: PulsarSettings, partitions: int | None = None, *, create: bool = True) -> Log:

@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from armada_py import logs
 from armada_py.api.folder import DataFolder
-from armada_py.errors import InvalidInputError, StorageError
+from armada_py.errors import ArmadaError, InvalidInputError, StorageError
 from armada_py.events import EventSequence
+from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Message, Position, Record
 from armada_py.executor.output import output_path
-from armada_py.log.follower import fold_and_report, state_at
+from armada_py.log.follower import state_at
 from armada_py.log.opening import file_of, open_log
 from armada_py.log.protocol import Base, Log, whole
 from armada_py.log.recording import Recording, open_recording
@@ -19,10 +22,12 @@ from armada_py.log.sqlite import SqliteLog
 from armada_py.log.sqlite_file import delete_file, naming_errors
 from armada_py.server.backends import Backends
 from armada_py.state import snapshot
-from armada_py.state.fold import time_of
+from armada_py.state.fold import fold, time_of
 from armada_py.views import ingester, pruning
 from armada_py.views.projection import installed_projections
 from armada_py.views.queries import JobFilter, Queries
+
+_MOST_CLOCK_SKEW_NS = 24 * 3600 * NS_PER_S
 
 
 async def import_log(backends: Backends, file: Path) -> int:
@@ -34,20 +39,7 @@ async def import_log(backends: Backends, file: Path) -> int:
                 backends.folder.create()
                 stack.enter_context(backends.folder.held())
             return await _import_file(path, recording)
-    # A topic cannot be filled aside and swapped in, so the whole file is checked before any of it is published.
-    with open_recording(file) as recording:
-        count = sum(1 for _ in recording.messages())
-    with open_recording(file) as recording:
-        log = await open_log(backends.log_url, backends.settings.pulsar, recording.partitions)
-        try:
-            await _require_empty(log, "the topic", "Import into a new topic")
-            await _fill(log, recording)
-            # A send that the client repeated by itself would shift every ordinal after it.
-            if sum([len(batch) async for batch in (await whole(log)).batches]) != count:
-                raise StorageError("the topic does not hold exactly the file's messages. Import into a new topic")
-        finally:
-            await log.close()
-    return count
+    return await _import_topic(backends, file)
 
 
 async def trim_log(backends: Backends, before_ns: int) -> int:
@@ -55,26 +47,34 @@ async def trim_log(backends: Backends, before_ns: int) -> int:
 
     It stops short of any message that some view lacks, so every ingester can carry on.
     """
+    _require_known_views(backends)
     async with backends.log() as log, backends.views(log, installed_projections()) as views:
         if not views.database.adapter.is_shared:
             await ingester.catch_up(views, log, backends.snapshots(log))
         positions = await views.positions()
-        names = {name for name, _ in positions} or {""}
-        limits = {
-            index: min(positions.get((name, index), Position()).ordinal for name in names)
+        names = {name for name, _ in positions} or {projection.name for projection in views.projections}
+        slowest = {
+            index: min((positions.get((name, index), Position()).ordinal, name) for name in names)
             for index in range(log.partitions)
         }
-        recorded = await whole(log)
-        state = state_at(recorded.base, log.partitions)
-        count = 0
-        async for batch in recorded.batches:
-            for message in batch:
-                if message.ordinal < limits[message.partition] and _time_of(message) < before_ns:
-                    count += len(fold_and_report(state, [message]))
-                else:
-                    limits[message.partition] = 0
-            if not any(limits.values()):
-                break
+        state = state_at(await log.base(), log.partitions)
+        cutting, lagging, count = set(slowest), set(), 0
+        # One message with an absurd date must not hold its partition for ever.
+        recent_ns = range(before_ns, time.time_ns() + _MOST_CLOCK_SKEW_NS)
+        async with contextlib.aclosing(log.read(state.positions)) as batches:
+            while cutting and (batch := await anext(batches, None)):
+                for message in (each for each in batch if each.partition in cutting):
+                    lacked, view = slowest[message.partition]
+                    if _time_of(message) in recent_ns:
+                        cutting.remove(message.partition)
+                    elif message.ordinal >= lacked:
+                        cutting.remove(message.partition)
+                        lagging.add(view)
+                    else:
+                        fold(state, message)
+                        count += 1
+        if lagging:
+            logs.warning("keeping old messages that a view has not read yet", views=" ".join(sorted(lagging)))
         if count:
             await log.trim(Base(state.positions, snapshot.encode(state, log.id)))
         return count
@@ -82,19 +82,19 @@ async def trim_log(backends: Backends, before_ns: int) -> int:
 
 async def prune_views(backends: Backends, before_ns: int) -> int:
     """Deletes the jobs that ended before then, with their output. Returns how many went."""
-    total = 0
+    _require_known_views(backends)
     async with (
         backends.log() as log,
         backends.views(log, installed_projections()) as views,
         backends.outputs() as outputs,
     ):
-        await ingester.catch_up(views, log, backends.snapshots(log))
-        async for count, run_ids in pruning.prune(views.database, before_ns):
-            total += count
+
+        async def delete_output(run_ids: list[str]) -> None:
             await outputs.delete(run_ids)
             for run_id in run_ids:
-                output_path(backends.folder.executor, run_id).unlink(missing_ok=True)
-    return total
+                output_path(backends.local_executor_folder, run_id).unlink(missing_ok=True)
+
+        return await pruning.prune(views, log, backends.snapshots(log), before_ns, delete_output)
 
 
 async def rebuild_views(backends: Backends) -> int:
@@ -104,6 +104,12 @@ async def rebuild_views(backends: Backends) -> int:
     async with backends.log() as log, backends.views(log, installed_projections()) as views:
         await ingester.rebuild(views, log)
         return sum((await Queries(views.database).counts(JobFilter())).values())
+
+
+def _require_known_views(backends: Backends) -> None:
+    """Otherwise we would make views of our own, in whichever folder is the default, and disregard the cluster's."""
+    if backends.settings.log and not backends.settings.db and backends.folder.backends().log != backends.elsewhere.log:
+        raise InvalidInputError("name this log's views too: give --db, or its server's folder with --data")
 
 
 def _delete_unless_used(folder: DataFolder) -> None:
@@ -138,6 +144,27 @@ async def _import_file(path: Path, recording: Recording) -> int:
             os.close(descriptor)
     finally:
         delete_file(staged)
+    return count
+
+
+async def _import_topic(backends: Backends, file: Path) -> int:
+    """A topic cannot be filled aside and swapped in, so the whole file is checked before any of it is published."""
+    with open_recording(file) as recording:
+        if not file.is_file():  # noqa: ASYNC240 - nothing else is waiting
+            raise InvalidInputError(f"{file} can be read only once, and an import into a topic reads it twice")
+        count = sum(1 for _ in recording.messages())
+    with open_recording(file) as recording:
+        log = await open_log(backends.log_url, backends.settings.pulsar, recording.partitions)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(log.close)
+            await _require_empty(log, "the topic", "Import into a new topic")
+            try:
+                await _fill(log, recording)
+                # A send that the client repeated by itself would shift every ordinal after it.
+                if (stored := sum([len(batch) async for batch in (await whole(log)).batches])) != count:
+                    raise StorageError(f"the topic has {stored:,} messages, and the file {count:,}")
+            except ArmadaError as error:
+                raise StorageError(f"{error}. This topic is not a whole copy: import into a new one") from error
     return count
 
 

@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
+import random
 
 import pytest
 
-from armada_py.errors import InvalidInputError
+from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events.batching import MAX_MESSAGE_BYTES
 from armada_py.events.message import Position, Record
 from armada_py.log.follower import Follower
-from armada_py.log.protocol import BATCH_MESSAGES, MAX_PAYLOAD_BYTES, start_of
+from armada_py.log.protocol import BATCH_MESSAGES, MAX_PAYLOAD_BYTES, Base, start_of
 from armada_py.supervision import supervising
 from tests.histories import plausible, records, state_after, value_of
 from tests.log.reading import payloads, read, take
@@ -122,3 +123,35 @@ async def test_a_follower_that_has_reached_an_append_has_folded_it(log):
             await follower.reach(await log.append(records(plausible(1))))
     assert len(heard) == len(plausible(1))
     assert without_cursors(follower.state) == without_cursors(state_after(plausible(1)))
+
+
+async def test_a_trimmed_log_begins_at_its_base_and_keeps_its_ordinals_and_ends(log):
+    await log.append([Record(0, b"a"), Record(0, b"b"), Record(0, b"c"), Record(1, b"d")])
+    (a, b, c), [d] = await read(log, {0: Position()}), await read(log, {1: Position()})
+    ends, base = await log.ends(), Base({0: b.after, 1: d.after, 2: Position()}, random.Random(1).randbytes(1_200_000))
+    assert await log.base() is None
+    await log.trim(base)
+    assert (await log.base(), await log.ends(), await read(log, base.positions)) == (base, ends, [c])
+    await log.append([Record(1, b"e"), Record(2, b"f")])
+    assert sorted((each.partition, each.ordinal) for each in await read(log, base.positions)) == [
+        (0, 2),
+        (1, 1),
+        (2, 0),
+    ]
+
+    for start in (Position(), a.after):
+        with pytest.raises(StorageError, match="trimmed"):
+            await read(log, {0: start})
+    for wrong in (a.after, Position(7), Position(7, b"\x7f" * len(a.cursor))):
+        with pytest.raises(InvalidInputError, match="partition 0 has"):
+            await log.trim(Base(base.positions | {0: wrong}, b"wrong"))
+    assert await log.base() == base
+    await log.trim(later := Base(base.positions | {0: c.after}, b"later"))
+    assert await log.base() == later
+
+
+async def test_an_empty_log_can_be_told_where_its_ordinals_begin(log):
+    await log.trim(base := Base({0: Position(5), 1: Position(), 2: Position(9)}, b"state"))
+    assert (await log.base(), await read(log, base.positions)) == (base, [])
+    await log.append([Record(0, b"a"), Record(1, b"b")])
+    assert sorted((each.partition, each.ordinal) for each in await read(log, base.positions)) == [(0, 5), (1, 0)]

@@ -55,6 +55,8 @@ _SETTINGS = {
     "managedLedgerCacheSizeMB": 64,
     "diskUsageThreshold": 0.999,
     "diskUsageWarnThreshold": 0.999,
+    # As in Pulsar's own files. With the bookie's default, a message of the largest size is retried without end.
+    "nettyMaxFrameSizeBytes": 5253120,
     "journalSyncData": "true",
     "brokerShutdownTimeoutMs": 5000,
 }
