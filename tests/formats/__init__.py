@@ -1,0 +1,1 @@
+"""Samples of every stored format, as each release wrote them."""
