@@ -48,7 +48,6 @@ class DataFolder:
         self.snapshots = self.path / "snapshots"
         self.executor = self.path / "executor"
         self.executors = self.path / "executors"
-        self.outputs = self.path / "output.db"
         self.token_file = self.path / "token"
         self._address_file = self.path / "server.json"
         self._backends_file = self.path / "backends.json"

@@ -1,10 +1,12 @@
 """The commands that serve until they are stopped: `up`, and each role by itself. `serving` does the work."""
 
+import os
 from typing import Annotated, Any
 
 import typer
 
 from armada_py.cli.options import Config, Cpus, Data, Db, Gpus, Log, PulsarAdmin, Url, pairs
+from armada_py.errors import InvalidInputError
 
 
 def _port(help_text: str) -> Any:
@@ -26,8 +28,6 @@ Resource = Annotated[list[str] | None, typer.Option(metavar="NAME=Q", help="Any 
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The executor's. By default, from the host's.")
 ]
-
-_OFFER = ("cpus", "memory", "gpus", "name")
 
 
 def up(
@@ -134,12 +134,16 @@ def executor(
 
 
 def _serve(roles: list[str], arguments: dict[str, Any]) -> None:
-    """Flags have the names of the settings that they override."""
     from armada_py.cli.serving import serve
     from armada_py.cli.settings import settings_from
 
-    flags = dict(arguments)
-    offer = {key: flags.pop(key, None) for key in _OFFER}
-    offer["resources"] = pairs("--resource", flags.pop("resource", None)) or None
-    data, url, names = flags.pop("data"), flags.pop("url", None), flags.pop("names", None)
-    serve(roles, settings_from(flags.pop("config"), flags, offer), data, url, names or [])
+    flags = arguments | {"resource": pairs("--resource", arguments.get("resource")) or None}
+    data, names = flags.pop("data"), flags.pop("names", None)
+    url = _server_to_join(flags.pop("url"), flags["log"], flags["db"]) if "url" in flags else None
+    serve(roles, settings_from(flags.pop("config"), flags), data, url, names or [])
+
+
+def _server_to_join(url: str | None, log: str | None, db: str | None) -> str | None:
+    if url and (log or db):
+        raise InvalidInputError("give --url to join through a server, or --log and --db to use those, but not both")
+    return url or (None if log or db else os.environ.get("ARMADA_URL"))

@@ -33,7 +33,7 @@ def jobs(
     from armada_py.api import calls
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import as_json, print_jobs, remark
-    from armada_py.client.operations import states_of
+    from armada_py.client.arguments import states_of
 
     is_table = output is Format.TEXT
     request = calls.ListJobs(

@@ -86,7 +86,7 @@ async def _cluster(
     from armada_py.cli.settings import settings_from
     from armada_py.server.roles import run_roles
 
-    settings = settings_from(config, {"port": 0}, offer)
+    settings = settings_from(config, {"port": 0, **offer})
     if settings.executor.takes_no_work:
         raise InvalidInputError("with no CPUs to offer, no job would ever run")
     folder = target.folder if target.is_named else DataFolder(tempfile.mkdtemp(prefix="armada-"))

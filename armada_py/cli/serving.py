@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +12,8 @@ from armada_py.cli.printing import amounts
 from armada_py.cli.signals import catching_signals
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.errors import InvalidInputError
+from armada_py.log.opening import file_of
+from armada_py.server.backends import Backends
 from armada_py.server.health import serve_health
 from armada_py.server.roles import Parting, Role, Running, run_remote_executor, run_roles
 from armada_py.server.settings import Settings
@@ -26,9 +27,10 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
     roles, folder = [Role(name) for name in role_names], DataFolder(data)
     vitals = Vitals(role_names)
     is_lone_executor = roles == [Role.EXECUTOR]
-    url = url or os.environ.get("ARMADA_URL") if is_lone_executor else None
-    if is_lone_executor and not url and not settings.log and not data and not folder.log.exists():
+    if is_lone_executor and not (url or settings.log or Target(None, None, data).is_named or folder.log.exists()):
         raise InvalidInputError("name the cluster to join: --url with ARMADA_TOKEN, or --log and --db")
+    if not url:
+        _warn_if_apart(roles, Backends(folder, settings))
 
     async def start(stack: contextlib.AsyncExitStack) -> Running:
         if url:
@@ -55,11 +57,20 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
         asyncio.run(main())
 
 
+def _warn_if_apart(roles: list[Role], backends: Backends) -> None:
+    """A role that was given one flag too few starts well, and then never hears from the others."""
+    if not backends.settings.log and (theirs := backends.folder.backends().log):
+        logs.warning("this folder's last server had another log; is --log missing?", its_log=theirs)
+    if len(roles) == 1 and Role.SCHEDULER not in roles and not (backends.settings.db or file_of(backends.log_url)):
+        logs.warning("without --db, only roles on this data folder share the views and jobs' output")
+
+
 @contextlib.contextmanager
 def _cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
     task = asyncio.current_task()
 
     def cancel(_: object) -> None:
+        logs.info("stopping")
         if task:
             task.cancel()
 

@@ -4,37 +4,43 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
+from armada_py.api.overrides import Override, from_environment, misspelt_variables, overridden
 from armada_py.cli.printing import remark
 from armada_py.errors import InvalidInputError
 from armada_py.server.settings import Settings
-from armada_py.spec.environment import with_environment
+from armada_py.spec.fields import Where
+
+_EXECUTOR_FLAGS = ("cpus", "memory", "gpus", "name")
+_FLAG_PATHS: dict[str, Where] = {
+    "pulsar_admin": ("pulsar", "admin"),
+    "resource": ("executor", "resources"),
+    **{flag: ("executor", flag) for flag in _EXECUTOR_FLAGS},
+}
+"""Every other flag has the name of its setting."""
 
 
-def settings_from(
-    config: str | None, flags: Mapping[str, Any], executor_flags: Mapping[str, Any] | None = None
-) -> Settings:
+def settings_from(config: str | None, flags: Mapping[str, Any]) -> Settings:
     """A flag that is None was not given."""
-    settings = Settings()
-    if (config := config if config is not None else os.environ.get("ARMADA_CONFIG") or None) is not None:
-        from armada_py.spec.document import load_settings
-
-        settings, warnings = load_settings(config, Settings)
-        for warning in warnings:
-            remark(f"warning: {warning}")
-    settings = with_environment(settings)
-    changes, overrides = _given(flags), _given(executor_flags or {})
-    if "pulsar_admin" in changes:
-        changes["pulsar"] = msgspec.structs.replace(settings.pulsar, admin=changes.pop("pulsar_admin"))
-    if "resources" in overrides:
-        overrides["resources"] = settings.executor.resources | overrides["resources"]
-    try:
-        executor = msgspec.structs.replace(settings.executor, **overrides)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--{str(error).replace('resources.', 'resource ', 1)}") from None
-    return msgspec.structs.replace(settings, executor=executor, **changes)
+    config = os.environ.get("ARMADA_CONFIG") or None if config is None else config
+    settings = Settings() if config is None else _from_file(config)
+    for warning in misspelt_variables(Settings):
+        remark(f"warning: {warning}")
+    variables = from_environment(Settings)
+    if os.environ.get("ARMADA_PORT", "").startswith("tcp://"):
+        del variables["port",]  # Kubernetes sets this in every pod, wherever a Service is named `armada`.
+    given = {_FLAG_PATHS.get(flag, (flag,)): _flag(flag, value) for flag, value in flags.items() if value is not None}
+    kept = {path: variable for path, variable in variables.items() if path not in given or given[path].adds}
+    return overridden(overridden(settings, kept), given)
 
 
-def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
+def _flag(name: str, value: Any) -> Override:
+    return Override(f"--{name.replace('_', '-')}", value, adds=isinstance(value, dict))
+
+
+def _from_file(path: str) -> Settings:
+    from armada_py.spec.document import load_settings
+
+    settings, unknown_keys = load_settings(path, Settings)
+    if unknown_keys:  # Unlike a job file's. With `log` misspelt, a daemon would quietly start a cluster of its own.
+        raise InvalidInputError(unknown_keys[0].replace("unknown key, ignored", "unknown key"))
+    return settings

@@ -34,7 +34,7 @@ def cancel(
     """
     from armada_py.api import calls
     from armada_py.cli.connecting import call
-    from armada_py.client.operations import states_of
+    from armada_py.client.arguments import states_of
 
     job_ids, within = _choose(words)
     if within and not job_ids:

@@ -8,7 +8,6 @@ from typing import TypeVar
 from armada_py.api import calls
 from armada_py.client import submitting
 from armada_py.client.arguments import OutputStream, checked, seconds_of
-from armada_py.client.arguments import states_of as states_of
 from armada_py.errors import InvalidInputError
 from armada_py.events import EventSequence
 from armada_py.text import quoted

@@ -3,11 +3,11 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 
 import msgspec
 
 from armada_py.api.folder import DataFolder, Elsewhere
-from armada_py.errors import NotFoundError
 from armada_py.log.opening import file_of, open_log
 from armada_py.log.protocol import Log
 from armada_py.log.sqlite_file import path_in
@@ -18,41 +18,45 @@ from armada_py.views.outputs import Outputs
 from armada_py.views.projection import Projection
 from armada_py.views.store import Views
 
-_PASSWORD = re.compile(r"(?<=://)([^:/@]*):[^/]*(?=@)|(?<=[?&])password=[^&]*&?")
+_PASSWORD = re.compile(r"(?<=://)([^:/@]*):[^/]*(?=@)|(?<=[?&])(?:ssl)?password=[^&]*&?")
 
 
 class Backends:
-    def __init__(self, folder: DataFolder, settings: Settings) -> None:
+    def __init__(self, folder: DataFolder, settings: Settings, *, create: bool = True) -> None:
         self.folder = folder
         self.settings = settings
         self.log_url = settings.log or str(folder.log)
+        self._create = create
 
     @classmethod
     def of_existing(cls, folder: DataFolder, settings: Settings) -> "Backends":
         """For a command that does not start a cluster: by default, those that the folder's last server used."""
         if settings.log in (None, (last := folder.backends()).log):
             settings = msgspec.structs.replace(settings, log=last.log, db=settings.db or last.db)
-        backends = cls(folder, settings)
-        if not backends.settings.log:
+        if not settings.log:
             folder.require_log()
-        elif (path := file_of(backends.log_url)) and not path.exists():
-            raise NotFoundError(f"there is no log at {path}")
-        return backends
+        return cls(folder, settings, create=False)
 
     @property
     def are_the_folders_own(self) -> bool:
         return not self.settings.log and not self.settings.db
 
-    def remember(self) -> None:
+    @property
+    def local_executor_folder(self) -> Path:
+        """The executor inside `armada up` keeps its output beside the log, where a second server finds it too."""
+        return DataFolder(path.parent if (path := file_of(self.log_url)) else self.folder.path).executor
+
+    @property
+    def elsewhere(self) -> Elsewhere:
         """Without the database's password, which its owner may not want on disk."""
         log, db = (
             url and str(path_in(url) or _PASSWORD.sub(r"\1", url)) for url in (self.settings.log, self.settings.db)
         )
-        self.folder.remember(Elsewhere(log, db))
+        return Elsewhere(log, db)
 
     @contextlib.asynccontextmanager
     async def log(self) -> AsyncIterator[Log]:
-        log = await open_log(self.log_url, self.settings.pulsar, self.settings.partitions)
+        log = await open_log(self.log_url, self.settings.pulsar, self.settings.partitions, create=self._create)
         try:
             yield log
         finally:
@@ -75,8 +79,6 @@ class Backends:
         """In a file of their own beside SQLite views, since those may be deleted at any time."""
         adapter = self.views_adapter
         if not adapter.is_shared:
-            adapter = adapter_for(
-                f"{adapter.name.removesuffix('.db')}-output.db" if self.settings.db else str(self.folder.outputs)
-            )
+            adapter = adapter_for(str(Path(adapter.name).with_name("output.db")))
         async with contextlib.aclosing(Database(adapter)) as database:
             yield Outputs(database)

@@ -46,6 +46,7 @@ class Core:
         self.outputs = outputs
         self.signals = signals
         self.status = status
+        """None where a folder is only being read."""
         self.watchers = Watchers()
         self.client_id_lock = asyncio.Lock()
         self._progress = Progress(views, signals)
@@ -74,17 +75,25 @@ class Core:
 
     async def fresh_state(self) -> None:
         """Waits until the state holds all that was acknowledged before this call."""
-        if self.is_live:
+        if self._must_wait():
             async with within_bound("the log is still being read"):
                 await self.follower.catch_up()
 
     async def fresh_views(self) -> None:
         """The same for the state and the views."""
-        if self.is_live:
-            async with within_bound("the views are still behind the log"):
+        if self._must_wait():
+            deadline = asyncio.get_running_loop().time() + LAG_BOUND_S
+            async with within_bound("the log is still being read", deadline):
                 ends = await self.follower.log.ends()
                 await self.follower.reach(ends)
+            async with within_bound("no ingester has brought the views up to the log", deadline):
                 await self._progress.reach(ends)
+
+    def _must_wait(self) -> bool:
+        """A server that is stopping no longer follows the log, and must not answer from what it last knew."""
+        if not self.is_live and self.status:
+            raise UnavailableError(self.watchers.closed_because)
+        return self.is_live
 
     async def publish(self, sequences: Iterable[EventSequence]) -> dict[int, Cursor]:
         """Returns once they are durable."""
@@ -108,9 +117,9 @@ class Core:
 
 
 @contextlib.asynccontextmanager
-async def within_bound(what: str) -> AsyncIterator[None]:
+async def within_bound(what: str, deadline: float | None = None) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(LAG_BOUND_S):
+        async with asyncio.timeout_at(deadline or asyncio.get_running_loop().time() + LAG_BOUND_S):
             yield
     except TimeoutError:
         raise UnavailableError(f"{what} after {LAG_BOUND_S} s; try again") from None

@@ -124,5 +124,5 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
 
 async def _stored_output(core: Core, executor: str, run_id: str, offset: int) -> tuple[Frames, int]:
     if executor == LOCAL_EXECUTOR:
-        return await asyncio.to_thread(read_output, core.folder.executor, run_id, offset)
+        return await asyncio.to_thread(read_output, core.backends.local_executor_folder, run_id, offset)
     return await core.outputs.read(run_id, offset)

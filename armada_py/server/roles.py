@@ -149,7 +149,7 @@ class _Assembly:
         if vitals.agent:
             start(_execute(vitals.agent, self._running))
         if Role.SERVER in self._roles:
-            self._backends.remember()
+            self._folder.remember(self._backends.elsewhere)
             self._folder.announce(self._local_url)
 
     async def _open_deciders(self, follower: Follower, signals: Signals) -> None:

@@ -1,14 +1,21 @@
 """The settings of every role, as a config file spells them."""
 
+import contextlib
+import ipaddress
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
 
 from armada_py.errors import InvalidInputError
 from armada_py.executor.settings import ExecutorSettings
+from armada_py.log.opening import file_of
 from armada_py.log.protocol import MAX_PARTITIONS
+from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.policy.config import SchedulerConfig
+from armada_py.spec.fields import FieldError
+from armada_py.views.database import adapter_for
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
@@ -40,14 +47,32 @@ class Settings(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         token = self.server_token
         if token is not None and not (len(token) >= _MIN_TOKEN_LENGTH and token.isascii() and token.split() == [token]):
-            raise InvalidInputError(
-                f"server_token: it needs {_MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces"
-            )
+            raise FieldError(("server_token",), f"it needs {_MIN_TOKEN_LENGTH} or more ASCII characters, and no spaces")
+        if not self.host.strip():  # To a socket this would mean every interface.
+            raise FieldError(("host",), "it is empty")
+        with _about("log"):
+            if self.log is not None and not file_of(self.log):
+                Address.parse(self.log)
+        with _about("db"):
+            if self.db is not None:
+                adapter_for(self.db)
 
     @property
     def is_loopback(self) -> bool:
-        return self.host in ("localhost", "::1") or self.host.startswith("127.")
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
 
     @property
     def uses_tls(self) -> bool:
         return bool(self.tls_cert or self.tls_key or not self.is_loopback) if self.tls is None else self.tls
+
+
+@contextlib.contextmanager
+def _about(key: str) -> Iterator[None]:
+    """Ties an error to its key, so that it gets the file and line, the variable or the flag that set it."""
+    try:
+        yield
+    except InvalidInputError as error:
+        raise FieldError((key,), str(error).removeprefix(f"{key}: ")) from None

@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import shlex
 import sys
@@ -6,6 +7,7 @@ import types
 import pytest
 
 from armada_py import Client
+from tests.cli.daemons import Daemon
 from tests.commands import serving
 
 
@@ -38,3 +40,20 @@ def gate(tmp_path):
         fcntl.flock(file, fcntl.LOCK_EX)
         program = "import fcntl, sys; fcntl.flock(open(sys.argv[1]), fcntl.LOCK_SH)"
         yield types.SimpleNamespace(command=shlex.join([sys.executable, "-ISc", program, file.name]), open=file.close)
+
+
+@pytest.fixture
+def start():
+    """Starts a `Daemon`. At the end they are stopped, the last first, and each must have left in good order."""
+    daemons = []
+
+    def start(*words, **options):
+        daemons.append(Daemon(*words, **options))
+        return daemons[-1]
+
+    yield start
+    with contextlib.ExitStack() as stack:
+        for daemon in daemons:
+            stack.callback(daemon.stop)
+    for daemon in daemons:
+        assert (daemon.process.returncode, "Traceback" in daemon.stderr) == (0, False), daemon.stderr

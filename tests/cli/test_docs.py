@@ -16,3 +16,12 @@ def test_the_reference_names_every_command():
     page = (ROOT / "docs/cli.md").read_text()
     assert "run" in commands
     assert [command for command in commands if not re.search(rf"`{command}\b", page)] == []
+
+
+def test_the_clusters_examples_run(pulsar_topic, pulsar_admin, postgres_url, tmp_path, monkeypatch):
+    broker, _, unique = pulsar_topic.rpartition("/")
+    monkeypatch.setenv("PULSAR_URL", f"{broker}/public/{unique}")  # The page's topic, in a namespace of its own.
+    monkeypatch.setenv("POSTGRES_URL", postgres_url)
+    monkeypatch.setenv("ARMADA_PORT", "0")
+    monkeypatch.setenv("ARMADA_HTTP_PORT", "0")
+    assert "Traceback" not in run_page("docs/cluster.md", tmp_path)

@@ -48,7 +48,7 @@ def test_up_names_its_addresses_and_logs_to_standard_error(server):
     http_url = re.fullmatch(r"ready at 127\.0\.0\.1:\d+ \(HTTP: (\S+)\), with data in .*\n", server.ready_line)[1]
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{http_url}/health") as answer:
         assert answer.status < 300
-    assert re.search(r"\[info +\] offering .*cpu='8'", server.stderr)
+    assert re.search(r"\[info +\] offering .*'cpu': '8'", server.stderr)
 
 
 def test_log_lines_can_be_json_from_a_chosen_level_up(tmp_path):
@@ -56,7 +56,10 @@ def test_log_lines_can_be_json_from_a_chosen_level_up(tmp_path):
     with serving(tmp_path, "--allow-anonymous", "--cpus", 0, env=env) as server:
         assert armada("nodes", "--url", server.url, "-o", "json").stdout == "[]\n"
     [line] = map(json.loads, server.stderr.splitlines())
-    assert (line["level"], line["event"]) == ("warning", "anyone who can reach the port can run programs as this user")
+    assert (line["level"], line["event"]) == (
+        "warning",
+        "anyone who can reach the port can run programs on every executor",
+    )
 
 
 def test_flags_win_over_the_config_file_and_ctrl_c_stops_everything(tmp_path):

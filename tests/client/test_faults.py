@@ -25,7 +25,7 @@ from armada_py.api import calls
 from armada_py.client import remote, submitting
 from armada_py.events import EventSequence, build
 from armada_py.server import core, grpc_server, watchers
-from armada_py.views.ingester import Ingester
+from armada_py.views.progress import Progress
 from tests.client.rig import fail_appends, until_exists
 from tests.commands import Server
 from tests.waiting import eventually, until
@@ -192,7 +192,7 @@ def test_waits_output_and_events_carry_on_through_a_killed_server(tmp_path):
 def test_a_query_on_views_that_stay_behind_fails_within_a_bound(client, monkeypatch):
     monkeypatch.setattr(remote, "PATIENCE_S", 0.05)
     monkeypatch.setattr(core, "LAG_BOUND_S", 0.01)
-    monkeypatch.setattr(Ingester, "reach", lambda *_: asyncio.Event().wait())
+    monkeypatch.setattr(Progress, "reach", lambda *_: asyncio.Event().wait())
     for query in (client.jobs, client.queues):
         with pytest.raises(UnavailableError, match="try again"):
             query()

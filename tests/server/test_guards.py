@@ -139,7 +139,7 @@ def test_a_taken_port_is_named(tmp_path, flag, other):
         port = taken.getsockname()[1]
         refused = armada("up", "--data", tmp_path, "--cpus", 0, flag, port, other, 0, code=None)
     assert (bool(refused.returncode), refused.stdout) == (True, "")
-    assert f"cannot listen on port {port}: Address already in use" in refused.stderr
+    assert f"cannot listen on port {port} of 127.0.0.1: Address already in use" in refused.stderr
 
 
 def test_anonymous_callers_are_let_in_only_by_the_flag_and_recorded_as_such(tmp_path):
