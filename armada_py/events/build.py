@@ -91,8 +91,13 @@ def leased(job_id: str, run_id: str, executor: str, node: str, pool: str, versio
     return _about("jobRunLeased", job_id, run_id, update_sequence_number=version, **place)
 
 
-def requeued(job_id: str, version: int) -> Event:
-    return _about("jobRequeued", job_id, update_sequence_number=version)
+def requeued(job_id: str, version: int, not_before_ns: int = 0, memory_milli: int = 0) -> Event:
+    changes = {"not_before_ns": not_before_ns, "memory_milli": memory_milli}
+    return _about("jobRequeued", job_id, update_sequence_number=version, **changes)
+
+
+def released(job_id: str, not_before_ns: int) -> Event:
+    return _about("jobReleased", job_id, not_before_ns=not_before_ns)
 
 
 def stop_requested(job_id: str, run_id: str, cause: StopCause, reason: str = "", requestor: str = "") -> Event:
@@ -113,6 +118,10 @@ def failed(job_id: str, error: pb.Error) -> Event:
 
 def cancelled(job_id: str, reason: str = "", requestor: str = "") -> Event:
     return _about("cancelledJob", job_id, reason=reason, requestor=requestor)
+
+
+def stranded(job_id: str, reason: str) -> Event:
+    return _about("cancelledJob", job_id, reason=reason, unmet_dependency=True)
 
 
 # What executors report.

@@ -967,7 +967,7 @@ class RunResult(_message.Message):
     def __init__(self, exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., cpu_ms: _Optional[int] = ..., output_bytes: _Optional[int] = ...) -> None: ...
 
 class JobRunStopRequested(_message.Message):
-    __slots__ = ("job_id", "run_id", "cause", "reason", "requestor")
+    __slots__ = ("job_id", "run_id", "cause", "reason", "requestor", "for_job_id")
     class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CANCELLED: _ClassVar[JobRunStopRequested.Cause]
@@ -985,12 +985,14 @@ class JobRunStopRequested(_message.Message):
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     REQUESTOR_FIELD_NUMBER: _ClassVar[int]
+    FOR_JOB_ID_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     run_id: str
     cause: JobRunStopRequested.Cause
     reason: str
     requestor: str
-    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., cause: _Optional[_Union[JobRunStopRequested.Cause, str]] = ..., reason: _Optional[str] = ..., requestor: _Optional[str] = ...) -> None: ...
+    for_job_id: str
+    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., cause: _Optional[_Union[JobRunStopRequested.Cause, str]] = ..., reason: _Optional[str] = ..., requestor: _Optional[str] = ..., for_job_id: _Optional[str] = ...) -> None: ...
 
 class TombstonesExpired(_message.Message):
     __slots__ = ("horizon_ns",)

@@ -3,44 +3,149 @@
 Anyone who can write to the log can submit, so nothing that the API checks is taken on trust here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, ids
+from armada_py.events.build import NS_PER_S
 from armada_py.events.message import partition_of
-from armada_py.policy.nodes import Nodes, Resources
+from armada_py.policy.asks import NEVER, Ask
+from armada_py.policy.feasibility import Feasibility
+from armada_py.policy.graph import is_met, lookup
+from armada_py.policy.index import Index
+from armada_py.policy.seating import Forming, Seating
 from armada_py.spec.names import check_client_id, check_names
-from armada_py.spec.quantities import format_milli
-from armada_py.state.model import Job, JobSet, State
-from armada_py.text import printable, quoted
+from armada_py.spec.terms import After
+from armada_py.state.model import Job, JobSet, Tombstone
+from armada_py.text import quoted
+
+PARENT_GRACE_NS = 60 * NS_PER_S
+"""How long a job waits for a parent that has not been submitted: publishing to two job sets is not atomic."""
+
+
+class _Refusal(NamedTuple):
+    message: str
+    is_absence: bool = False
+    """Whether it is for want of something that may only not have been read yet."""
+    from_ns: int = 0
+
+
+class _Parents(NamedTuple):
+    originals: dict[str, str]
+    live: set[Job]
+    missing: str
+    """A parent that is nowhere to be found."""
 
 
 class Admission:
     """The verdicts of one round."""
 
-    def __init__(self, state: State, nodes: Nodes, settled: Sequence[int]) -> None:
-        self._state = state
-        self._nodes = nodes
+    def __init__(self, index: Index, settled: Sequence[int], now_ns: int) -> None:
+        self._index = index
+        self._state = index.state
         self._settled = settled
+        self._now_ns = now_ns
+        self._feasibility = Feasibility(index)
+        self._seating = Seating(index)
+        self._verdicts: dict[Job, Event | None] = {}
         self._accepted_ids: set[str] = set()
         self._claims: dict[tuple[str, str], str] = {}
+        self._duplicates: dict[Job, str] = {}
         self._set_problems: dict[JobSet, str] = {}
-        self._pools: dict[Resources, list[str]] = {}
+        self._offers: dict[tuple[str, Ask], list[str] | _Refusal] = {}
+        self._parents: dict[After, _Parents] = {}
+        self.count = 0
+        """Of the jobs that have been judged, or will be once the log has been read to its ends."""
+        self.unsettled = False
+        self.strands = False
+        """Whether a job has been accepted whose parent has already ended the wrong way."""
+        self.wake_ns = NEVER
 
-    def verdict(self, job: Job) -> Event | None:
-        """None if something is missing that may only not have been read yet."""
-        claim = (job.job_set.queue, job.client_id)
+    def judge(self, job: Job) -> None:
+        if job in self._verdicts:
+            return None
+        if not job.shape.terms.after:
+            return self._judge(job)
+        # Parents go first, since one may turn out to be a duplicate. Chains can be far deeper than Python's stack.
+        path = {job: self._unjudged_parents(job)}
+        while path:
+            child = next(reversed(path))
+            if (parent := next(path[child], None)) in path:
+                assert parent
+                self._refuse(child, _Refusal(f"it is part of a cycle, with job {parent.id}"))
+            elif parent:
+                path[parent] = self._unjudged_parents(parent)
+                continue
+            else:
+                self._judge(child)
+            del path[child]
+        return None
+
+    def is_midway(self, job: Job) -> bool:
+        """Whether this round has begun on the job's gang."""
+        return self._seating.expects(job)
+
+    def verdicts(self) -> Iterator[tuple[Job, Event]]:
+        """The members of a gang get theirs together, and if one is refused, all are."""
+        for gang in self._seating.gangs.values():
+            if gang.is_undecided:
+                self._verdicts.update(dict.fromkeys(gang.joined))
+            elif gang.problem:
+                for member in (*gang.joined, *gang.seated[:1]):
+                    self._verdicts[member] = build.rejected(member.id, gang.problem)
+        return ((job, verdict) for job, verdict in self._verdicts.items() if verdict)
+
+    def _judge(self, job: Job) -> None:
+        claim, terms = (job.job_set.queue, job.client_id), job.shape.terms
         if problem := self._fault(job):
-            return build.rejected(job.id, problem)
+            return self._refuse(job, _Refusal(problem))
         if job.client_id and (original := self._claims.get(claim) or self._state.claimant(*claim)):
-            return build.duplicate(job.id, original)
-        resources = job.shape.terms.requirements.resources
-        if missing := self._absence(job, resources):
-            return build.rejected(job.id, missing) if job.ordinal < self._settled[job.job_set.partition] else None
+            self._duplicates[job] = original
+            return self._give(job, build.duplicate(job.id, original))
+        gang = self._seating.gang_for(job) if terms.gang else None
+        if gang and (objection := gang.objection(job)):
+            return self._give(job, build.rejected(job.id, objection))
+        offer = self._offer(job.job_set.queue, self._index.asks.of(job, 0))
+        if isinstance(offer, _Refusal):
+            return self._refuse(job, offer)
+        verdict = build.validated(job.id, offer)
+        if terms.not_before_ns > self._now_ns:
+            verdict.jobValidated.not_before_ns = terms.not_before_ns
+        if terms.after:
+            parents = self._parents_of(terms.after)
+            if parents.missing:
+                waited_ns = job.submitted_ns + PARENT_GRACE_NS if job.submitted_ns <= self._now_ns else 0
+                return self._refuse(
+                    job, _Refusal(f"it is after job {parents.missing}, which is not known", True, waited_ns)
+                )
+            verdict.jobValidated.originals.update(parents.originals)
+        if gang:
+            verdict.jobValidated.seat.CopyFrom(gang.seat(job))
+            if refusal := self._fault_of_gang(gang):
+                return self._refuse(job, refusal)
         self._accepted_ids.add(job.id)
         if job.client_id:
             self._claims[claim] = job.id
-        return build.validated(job.id, self._pools_for(resources))
+        return self._give(job, verdict)
+
+    def _give(self, job: Job, verdict: Event) -> None:
+        self._verdicts[job] = verdict
+        self.count += 1
+
+    def _refuse(self, job: Job, refusal: _Refusal) -> None:
+        self._verdicts[job] = None
+        if refusal.from_ns > self._now_ns:
+            self.wake_ns = min(self.wake_ns, refusal.from_ns)
+        elif refusal.is_absence and job.ordinal >= self._settled[job.job_set.partition]:
+            self.unsettled, self.count = True, self.count + 1
+        else:
+            self._give(job, build.rejected(job.id, refusal.message))
+        gang = self._seating.gang_for(job) if job.shape.terms.gang else None
+        if gang and (job in gang.joined or not gang.objection(job)):
+            gang.is_undecided = gang.is_undecided or not self._verdicts[job]
+            whose = "" if job in gang.joined else f"job {job.id} of its gang was rejected: "
+            gang.problem = gang.problem or whose + refusal.message
 
     def _fault(self, job: Job) -> str:
         if job.job_set not in self._set_problems:
@@ -68,39 +173,54 @@ class Admission:
             return f"it was published to partition {job_set.partition}, and its job set belongs in partition {home}"
         return ""
 
+    def _fault_of_gang(self, gang: Forming) -> _Refusal | None:
+        if not (members := gang.members_if_whole()):
+            return None
+        for after in dict.fromkeys(filter(None, (member.shape.terms.after for member in members))):
+            if not self._parents_of(after).live.isdisjoint(members):
+                return _Refusal("one member of its gang is after another, but they all start together")
+        offer = self._offer(members[0].job_set.queue, self._index.asks.of_all(members))
+        return offer if isinstance(offer, _Refusal) else None
+
     def _is_id_taken(self, job: Job) -> bool:
         for partition in self._state.partitions:
             if job.id in partition.tombstones or ((other := partition.jobs.get(job.id)) and other.validated):
                 return True
         return False
 
-    def _absence(self, job: Job, resources: Resources) -> str:
-        if job.job_set.queue not in self._state.control.queues:
-            return f"queue {quoted(job.job_set.queue)} does not exist"
-        # While no node has joined there is nothing to measure a job against, so it waits.
-        if self._nodes.kinds and not self._pools_for(resources):
-            return _too_large(resources, [dict(kind) for kind in self._nodes.kinds])
-        return ""
+    def _offer(self, queue: str, ask: Ask) -> list[str] | _Refusal:
+        """The pools that could hold it, of which there are none if it is to wait for nodes."""
+        if (queue, ask) not in self._offers:
+            index, feasibility, pools = self._index, self._feasibility, []
+            if queue not in index.queues.known:
+                problem = f"queue {quoted(queue)} does not exist"
+            elif not (problem := index.config.unknown(ask.class_name, ask.pool or index.queues.standing(queue).pool)):
+                pools = feasibility.pools(queue, ask)
+                problem = "" if pools or feasibility.may_wait(queue, ask) else feasibility.obstacle(queue, ask)
+            self._offers[queue, ask] = _Refusal(problem, is_absence=True) if problem else pools
+        return self._offers[queue, ask]
 
-    def _pools_for(self, resources: Resources) -> list[str]:
-        if resources not in self._pools:
-            fitting = [pools for kind, pools in self._nodes.kinds.items() if _holds(dict(kind), resources)]
-            self._pools[resources] = sorted(set().union(*fitting))
-        return self._pools[resources]
+    def _unjudged_parents(self, job: Job) -> Iterator[Job]:
+        after = job.shape.terms.after
+        for parent in after.parents if after and after not in self._parents else ():
+            found = lookup(self._state, parent.job_id)
+            if isinstance(found, Job) and not (found.validated or found.cancel or found in self._verdicts):
+                yield found
 
-
-def _holds(capacity: dict[str, int], resources: Resources) -> bool:
-    return all(capacity.get(resource, 0) >= amount for resource, amount in resources)
-
-
-def _too_large(resources: Resources, capacities: list[dict[str, int]]) -> str:
-    for resource, amount in resources:
-        largest = max(capacity.get(resource, 0) for capacity in capacities)
-        if amount > largest:
-            offer = f"the largest node has {format_milli(resource, largest)}" if largest > 0 else "no node has any"
-            return f"it needs {_amount(resource, amount)}, and {offer}"
-    return f"it needs {', '.join(_amount(*each) for each in resources)}, and no one node has all of that"
-
-
-def _amount(resource: str, milli: int) -> str:
-    return f"{format_milli(resource, milli)} {printable(resource)}"
+    def _parents_of(self, after: After) -> _Parents:
+        if after in self._parents:
+            return self._parents[after]
+        originals, live, missing = {}, set(), ""
+        for parent in after.parents:
+            found = lookup(self._state, parent.job_id)
+            original = found.duplicate_of if isinstance(found, Tombstone) else found and self._duplicates.get(found)
+            if original:
+                originals[parent.job_id], found = original, lookup(self._state, original)
+            if isinstance(found, Job):
+                live.add(found)
+            elif found:
+                self.strands = self.strands or not is_met(parent.on, found.outcome)
+            elif original or not parent.outcome:
+                missing = missing or original or parent.job_id
+        self._parents[after] = _Parents(originals, live, missing)
+        return self._parents[after]

@@ -3,16 +3,20 @@
 import weakref
 from collections.abc import Sequence
 
+from armada_py.events.build import NS_PER_S
 from armada_py.policy.config import SchedulerConfig
 from armada_py.policy.shelves import Resources, added
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
 from armada_py.spec.terms import Requirements
-from armada_py.state.model import Job
+from armada_py.state.model import MAX_INT, Job
+
+NEVER = MAX_INT
 
 
 class Ask:
     __slots__ = (
         "__weakref__",
+        "amounts",
         "class_name",
         "constraints",
         "cpus",
@@ -42,7 +46,8 @@ class Ask:
         """Of one node, besides a pod slot."""
         self.total: Resources = (*resources, (PODS, 1000))
         """What shares and limits count: floating resources, pods and all members too."""
-        self.cpus, self.gpus = dict(resources).get(CPU, 0), dict(resources).get(GPU, 0)
+        self.amounts = dict(self.total)
+        self.cpus, self.gpus = self.amounts.get(CPU, 0), self.amounts.get(GPU, 0)
         self.parts: tuple[Ask, ...] = ()
         """For a gang, each member's own, by rank."""
         self.label = ""
@@ -52,14 +57,9 @@ class Ask:
     def members(self) -> tuple["Ask", ...]:
         return self.parts or (self,)
 
-    @property
-    def largest_first(self) -> list[tuple[int, "Ask"]]:
-        """The members with their ranks, in the order to place them in."""
-        return sorted(enumerate(self.members), key=lambda each: each[1]._size, reverse=True)
-
-    @property
-    def _size(self) -> tuple[int, int, int]:
-        return self.gpus, self.cpus, dict(self.needs).get(MEMORY, 0)
+    def end_ns(self, leased_ns: int) -> int:
+        """When a run will have ended by its timeout."""
+        return min(leased_ns + self.timeout_s * NS_PER_S, NEVER) if self.timeout_s else NEVER
 
 
 class Asks:
@@ -88,6 +88,7 @@ class Asks:
         if (ask := self._known.get(key)) is None:
             ask = self._known[key] = Ask(terms.requirements, (), self._config)
             ask.parts, ask.label = key
-            ask.total = tuple(added({}, (each for part in parts for each in part.total)).items())
+            ask.amounts = added({}, (each for part in parts for each in part.total))
+            ask.total = tuple(ask.amounts.items())
             ask.may_borrow = all(part.may_borrow for part in parts)
         return ask

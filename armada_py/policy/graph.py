@@ -1,7 +1,7 @@
 """Which jobs still wait for others, and which wait in vain.
 
 A job is accepted only if its parents exist, and ends as soon as one of them ends the wrong way; no tombstone expires
-while such an end is pending. So a parent that has been forgotten is one that ended the right way.
+while such an end is pending. So a forgotten parent ended the right way, unless the API has stamped in otherwise.
 """
 
 from collections.abc import Iterable
@@ -22,7 +22,8 @@ def unmet(parent: str, outcome: str) -> str:
     """What to tell a job whose parent has ended the wrong way."""
     if outcome == JobState.SUCCEEDED:
         return f"it was to run if job {parent} failed, and that job succeeded"
-    return f"it was to run if job {parent} succeeded, and that job {'was ' * (outcome != JobState.FAILED)}{outcome}"
+    how = "failed" if outcome == JobState.FAILED else f"was {outcome[:20]}"
+    return f"it was to run if job {parent} succeeded, and that job {how}"
 
 
 def lookup(state: State, job_id: str) -> Job | Tombstone | None:
@@ -45,8 +46,9 @@ class Wait:
         self.conditions: dict[str, list[int]] = {}
         for parent in after.parents:
             self.conditions.setdefault(originals.get(parent.job_id, parent.job_id), []).append(parent.on)
+        self._stamped = {parent.job_id: parent.outcome for parent in after.parents if parent.outcome}
         self.live: set[str] = set()
-        self.broken: dict[str, JobState] = {}
+        self.broken: dict[str, str] = {}
         self.children: set[Job] = set()
 
     def judge(self, parent: str, found: Job | Tombstone | None) -> None:
@@ -54,8 +56,10 @@ class Wait:
         self.broken.pop(parent, None)
         if isinstance(found, Job):
             self.live.add(parent)
-        elif found and not all(is_met(on, found.outcome) for on in self.conditions[parent]):
-            self.broken[parent] = found.outcome
+            return
+        outcome = found.outcome if found else self._stamped.get(parent)
+        if outcome and not all(is_met(on, outcome) for on in self.conditions[parent]):
+            self.broken[parent] = outcome
 
     @property
     def status(self) -> tuple[bool, bool]:

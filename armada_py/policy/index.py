@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sortedcontainers import SortedList
 
 from armada_py.events import pb
-from armada_py.policy.asks import Asks
+from armada_py.policy.asks import Ask, Asks
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.graph import Graph
 from armada_py.policy.lines import Lines
@@ -19,6 +19,8 @@ from armada_py.policy.queues import Queues
 from armada_py.policy.shelves import added
 from armada_py.policy.steps import awaits_lease, lifetime_deadline_ns, next_step
 from armada_py.policy.throttles import Throttles
+from armada_py.spec.limits import Limit
+from armada_py.spec.quantities import parse_milli
 from armada_py.state import gangs
 from armada_py.state.fold import Folded
 from armada_py.state.model import Job, JobSet, Run, State
@@ -26,6 +28,9 @@ from armada_py.state.model import Job, JobSet, Run, State
 Ranked = tuple[int, int, str, Job]
 """A number to order by, then the partition and id that break ties, then the job."""
 GangKey = tuple[JobSet, str]
+
+_PARTS = 10**9
+"""A fraction is applied in whole parts, so that 30% of 10 CPUs is not a hair under 3."""
 
 
 class Account(NamedTuple):
@@ -84,6 +89,23 @@ class Index:
         wait = self.graph.wait_of(job) if job.shape.terms.after else None
         return not wait or not (wait.live or wait.broken)
 
+    def homes(self, queue: str, ask: Ask) -> list[str]:
+        """The pools that the job belongs to."""
+        pool = ask.pool or self.queues.standing(queue).pool
+        return [name for name in self.pools if pool in ("", name)]
+
+    def lenders(self, queue: str, ask: Ask) -> list[str]:
+        """The pools in which it may be a guest."""
+        pool = self.pools.get(ask.pool or self.queues.standing(queue).pool)
+        return pool.borrows_from if pool and ask.may_borrow else []
+
+    def most(self, limit: Limit, pool: str) -> int:
+        if limit.fraction is None:
+            return limit.milli
+        totals = self.floating.get(limit.resource)
+        total = self.nodes.totals.get(pool, {}).get(limit.resource, 0) if totals is None else totals.get(pool, 0)
+        return total * round(limit.fraction * _PARTS) // _PARTS
+
     def _build(self) -> None:
         self.config = config_from(self.state.control.config_json)
         self.asks = Asks(self.config)
@@ -115,6 +137,12 @@ class Index:
     def _register(self) -> None:
         control = self.state.control
         self.config = config_from(control.config_json)
+        self.pools = self.config.all_pools
+        self.floating: dict[str, dict[str, int]] = {}
+        """How much of each floating resource each pool has."""
+        for name, pool in self.pools.items():
+            for resource, text in sorted(pool.floating.items()):
+                self.floating.setdefault(resource, {})[name] = parse_milli(text)
         self.nodes.register(control)
         if control.queues != self.queues.known:
             self.queues = Queues(control.queues)

@@ -1,5 +1,6 @@
 """The jobs that could start, in one line for each queue and ask, so that a round reads only the heads."""
 
+import heapq
 from collections.abc import Iterator
 
 from sortedcontainers import SortedList
@@ -28,6 +29,7 @@ class Lines:
         """How many queues have a line for each."""
         self.entries: dict[Job, Entry] = {}
         self._demands: dict[str, dict[str, dict[str, int]]] = {}
+        self._heads: dict[str, dict[int, list[Entry]]] = {}
 
     def put(self, job: Job, ask: Ask) -> None:
         """Adds the job, or moves it to where it now belongs."""
@@ -39,6 +41,7 @@ class Lines:
         self.entries[job] = entry
         queue = job.job_set.queue
         self._demands.pop(queue, None)
+        self._heads.pop(queue, None)
         backlog = self.tiers.setdefault(ask.priority, {}).setdefault(queue, {})
         if (line := backlog.get(ask)) is None:
             line = backlog[ask] = SortedList()
@@ -50,6 +53,7 @@ class Lines:
             return
         ask, queue = entry[-1], job.job_set.queue
         self._demands.pop(queue, None)
+        self._heads.pop(queue, None)
         tier = self.tiers[ask.priority]
         line = tier[queue][ask]
         if len(line) > 1:
@@ -71,6 +75,13 @@ class Lines:
     def of_queue(self, queue: str) -> Iterator[tuple[Ask, "SortedList[Entry]"]]:
         return (each for tier in self.tiers.values() for each in tier.get(queue, {}).items())
 
+    def heads(self, tier: int, queue: str) -> list[Entry]:
+        """The first job of each line, in order."""
+        by_tier = self._heads.setdefault(queue, {})
+        if tier not in by_tier:
+            by_tier[tier] = sorted([line[0] for line in self.tiers[tier][queue].values()])
+        return by_tier[tier]
+
     def demand(self, queue: str) -> dict[str, dict[str, int]]:
         """What its waiting jobs ask for together, by the pool that they name."""
         if queue not in self._demands:
@@ -78,6 +89,10 @@ class Lines:
             for ask, line in self.of_queue(queue):
                 added(by_pool.setdefault(ask.pool, {}), ask.total, len(line))
         return self._demands[queue]
+
+    def in_order(self, queue: str) -> Iterator[Entry]:
+        tiers = (self.tiers[tier].get(queue, {}) for tier in sorted(self.tiers, reverse=True))
+        return (entry for backlog in tiers for entry in heapq.merge(*backlog.values()))
 
     def ahead_of(self, job: Job) -> int:
         """How many jobs of its queue come before it."""

@@ -1,24 +1,17 @@
 """The nodes, what runs on each, and sets of them as bits: by pool, by label, by room and by who could be preempted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from armada_py.events import pb
 from armada_py.policy.asks import Ask
+from armada_py.policy.config import DEFAULT_POOL
 from armada_py.policy.shelves import Resources, Shelves, added, mask_of
 from armada_py.spec.constraints import Constraints, label_of
 from armada_py.spec.quantities import MEMORY, PODS
 from armada_py.state.model import MAX_INT, Control, Job, Node, Place, Run
 
 _MAX_CACHED_MASKS = 4096
-
-
-class Tenant(NamedTuple):
-    """A live run."""
-
-    run: Run
-    job: Job
-    ask: Ask
 
 
 class Kind(NamedTuple):
@@ -28,6 +21,18 @@ class Kind(NamedTuple):
     queue: str
     priority: int
     borrowed: bool
+
+
+class Tenant(NamedTuple):
+    """A live run."""
+
+    run: Run
+    job: Job
+    ask: Ask
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.run.pool, self.job.job_set.queue, self.ask.priority, self.run.borrowed)
 
 
 class Room:
@@ -46,6 +51,9 @@ class Room:
         self.firm: dict[str, int] = {}
         """What is used by runs that cannot be preempted and are not stopping."""
 
+    def label(self, key: str) -> str | None:
+        return label_of(self.node.name, self.node.labels, key)
+
 
 class Nodes:
     def __init__(self) -> None:
@@ -60,13 +68,15 @@ class Nodes:
         self.open_totals: dict[str, dict[str, int]] = {}
         self.yielding: dict[Kind, dict[Room, int]] = {}
         """How many runs that can be preempted, and are not stopping, each node has."""
+        self.leaving: dict[Room, dict[str, int]] = {}
+        """What the runs that have been told to stop still hold."""
         self._registered: list[tuple[str, str, tuple[Node, ...]]] = []
         self._closed: set[str] = set()
         self._number([])
 
     def register(self, control: Control) -> None:
         executors = control.executors.values()
-        registered = [(each.id, each.pool, each.nodes) for each in executors]
+        registered = [(each.id, each.pool or DEFAULT_POOL, each.nodes) for each in executors]
         closed = {each.id for each in executors if each.status != pb.EXECUTOR_READY or each.id in control.cordons}
         if registered != self._registered:
             self._number(registered)
@@ -81,7 +91,7 @@ class Nodes:
 
     def hold(self, tenant: Tenant, sign: int, *, is_stopping: bool) -> None:
         """Takes a run's room, or with a sign of -1 gives it back."""
-        run, job, ask = tenant
+        run, _, ask = tenant
         room = self.room((run.executor, run.node))
         if sign > 0:
             room.tenants[run] = tenant
@@ -90,9 +100,10 @@ class Nodes:
         added(room.used, ask.total, sign)
         self._stale.add(room)
         if is_stopping:
-            return
-        if ask.preemptible or run.borrowed:
-            self._count(Kind(run.pool, job.job_set.queue, ask.priority, run.borrowed), room, sign)
+            if not any(added(self.leaving.setdefault(room, {}), ask.total, sign).values()):
+                del self.leaving[room]
+        elif ask.preemptible or run.borrowed:
+            self._count(tenant.kind, room, sign)
         else:
             added(room.firm, ask.total, sign)
             self._stale_firm.add(room)
@@ -139,19 +150,36 @@ class Nodes:
             found |= self.empty().fitting(mask & self.eligible(member.constraints), self.needs(member))
         return found
 
-    def domains(self, label: str, mask: int) -> list[int]:
-        """The nodes of `mask` that share each value of the label; with no label, all of them."""
-        if not label:
-            return [mask]
+    def placing_order(self, ask: Ask, mask: int) -> list[tuple[int, Ask]]:
+        """The members with their ranks: those with the fewest nodes to choose from first, then the largest."""
+        if not ask.parts:
+            return [(0, ask)]
+        keys = {
+            part: (self.capable(part, mask).bit_count(), -part.gpus, -part.cpus, -part.amounts.get(MEMORY, 0))
+            for part in dict.fromkeys(ask.parts)
+        }
+        return sorted(enumerate(ask.parts), key=lambda each: keys[each[1]])
+
+    def domain_of(self, node: int, label: str) -> int:
+        """The nodes that share its value of the label, or none if it has no such label."""
         if label not in self._domains:
             if len(self._domains) >= _MAX_CACHED_MASKS:
                 self._domains.clear()
-            by_value: dict[str, int] = {}
+            by_value = self._domains[label] = {}
             for room in self.rooms:
-                if (value := label_of(room.node.name, room.node.labels, label)) is not None:
+                if (value := room.label(label)) is not None:
                     by_value[value] = by_value.get(value, 0) | 1 << room.number
-            self._domains[label] = [by_value[value] for value in sorted(by_value)]
-        return [found for domain in self._domains[label] if (found := domain & mask)]
+        return self._domains[label].get(self.rooms[node].label(label), 0)
+
+    def domains(self, label: str, order: Iterable[int], mask: int) -> Iterator[int]:
+        """The parts of `mask` that share a value of the label, as `order` comes upon them. With no label, all of it."""
+        if not label:
+            yield mask
+            return
+        for node in order:
+            if mask >> node & 1 and (domain := self.domain_of(node, label) & mask):
+                mask ^= domain
+                yield domain
 
     def hosting(self, kind: Kind) -> int:
         if (mask := self._hosting.get(kind)) is None:
@@ -198,7 +226,7 @@ class Nodes:
         self._stale = {room for room in self.rooms if room.tenants}
         self._stale_firm = set(self._stale)
         self._eligible: dict[Constraints, int] = {}
-        self._domains: dict[str, list[int]] = {}
+        self._domains: dict[str, dict[str | None, int]] = {}
         self._hosting: dict[Kind, int] = {}
 
 

@@ -31,6 +31,7 @@ class Standing(NamedTuple):
 class Queues:
     def __init__(self, queues: Mapping[str, Queue]) -> None:
         self.known = dict(queues)
+        self.parents = {queue.parent for queue in queues.values()}
         self._standings: dict[str, Standing] = {}
         self._caps: dict[str, list[Cap]] = {}
 

@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from armada_py.events import Event, EventSequence, build, ids, pb
+from armada_py.events import Event, EventSequence, build, pb
 from armada_py.events.batching import split
 from armada_py.events.build import NS_PER_S
 from armada_py.events.message import CONTROL_PARTITION
-from armada_py.policy import outcomes
+from armada_py.policy import history, orders, outcomes
 from armada_py.policy.admission import Admission
-from armada_py.policy.config import SchedulerConfig, config_from
-from armada_py.policy.index import Index
-from armada_py.policy.placement import place
+from armada_py.policy.asks import NEVER
+from armada_py.policy.graph import unmet
+from armada_py.policy.index import Index, JobOrder
+from armada_py.policy.placement import Placement
 from armada_py.policy.steps import Step, next_step
-from armada_py.state.model import MAX_INT, Job, Partition
+from armada_py.state import gangs
+from armada_py.state.model import Job
 
 POLICY_VERSION = 1
 """Goes up with any change that could make a recorded round come out differently."""
@@ -24,6 +26,7 @@ MAX_JOBS_PER_PHASE = 2000
 """Keeps a round short. Its events wake the next one, which carries on."""
 
 _Address = tuple[int, str, str]
+_CONTROL = (CONTROL_PARTITION, "", "")
 
 
 class Facts(msgspec.Struct, frozen=True):
@@ -41,6 +44,8 @@ class Plan(msgspec.Struct, frozen=True):
     """Each with its partition. They lack only the leader's epoch."""
     unsettled: bool
     """Whether a verdict is waiting for proof that the log has been read to its ends."""
+    wake_ns: int | None = None
+    """When time alone will next call for a round."""
 
 
 def decide(index: Index, facts: Facts) -> Plan:
@@ -52,61 +57,77 @@ def facts_of(record: pb.Round) -> Facts:
     return Facts(record.number, record.now_ns, tuple(record.settled), record.first_run_id, dict(record.executors))
 
 
-def next_deadline_ns(index: Index) -> int | None:
-    """When time alone will next call for a round."""
-    config = config_from(index.state.control.config_json)
-    deadline = min(_expiry_due_ns(partition, config) for partition in index.state.partitions)
-    if index.lifetimes.sorted:
-        deadline = min(deadline, index.lifetimes.sorted[0][0])
-    return deadline if deadline < MAX_INT else None
-
-
 class _Round:
     def __init__(self, index: Index, facts: Facts) -> None:
         self._index = index
         self._state = index.state
         self._facts = facts
-        self._config = config_from(self._state.control.config_json)
+        self._config = index.config
         self._events: dict[_Address, list[Event]] = {}
+        self._gangs: list[tuple[_Address, list[Event]]] = []
+        """The leases of each, which have a message to themselves."""
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
         self._unsettled = False
+        self._must_remember = bool(index.stranded.sorted)
+        """Whether a tombstone is still needed to end the job's dependants."""
+        self._wake_ns = NEVER
 
     def plan(self) -> Plan:
         self._judge_executors()
         self._take_steps()
-        self._end_lifetimes()
+        self._follow_the_clock()
         self._give_up_lost_runs()
-        self._lease()
+        self._sample_usage()
+        self._place()
         self._expire_tombstones()
-        return Plan(self._sequences() if self._events else [], self._unsettled)
+        sequences = self._sequences() if self._events or self._gangs else []
+        return Plan(sequences, self._unsettled, self._wake_ns if self._wake_ns < NEVER else None)
 
     def _judge_executors(self) -> None:
         for executor, status in sorted(self._facts.executors.items()):
-            self._events.setdefault((CONTROL_PARTITION, "", ""), []).append(build.executor_status(executor, status))
+            self._control(build.executor_status(executor, status))
 
     def _take_steps(self) -> None:
-        if not self._index.due.sorted:
-            return
-        admission = Admission(self._state, self._index.nodes, self._facts.settled)
-        for _, _, _, job in itertools.islice(self._index.due.sorted, MAX_JOBS_PER_PHASE):
-            step = next_step(job)
+        index, now_ns = self._index, self._facts.now_ns
+        admission, steps = None, 0
+        for *_, job in index.due.sorted:
+            step = next_step(job, self._config)
             assert step
+            is_full = steps + (admission.count if admission else 0) >= MAX_JOBS_PER_PHASE
+            if is_full and not (admission and step is Step.ADMIT and admission.is_midway(job)):
+                break
+            if step is Step.ADMIT:
+                admission = admission or Admission(index, self._facts.settled, now_ns)
+                admission.judge(job)
+                continue
+            steps += 1
             if step is Step.CONFIRM_PRIORITY:  # The new priority already counts, so the job may be leased as well.
-                self._address(job).extend(outcomes.take_step(job, step, self._config))
-            elif step is not Step.ADMIT:
-                self._emit(job, outcomes.take_step(job, step, self._config))
-            elif verdict := admission.verdict(job):
-                self._emit(job, [verdict])
+                self._address(job).extend(outcomes.take_step(index, job, step, now_ns))
             else:
-                self._unsettled = True
+                self._emit(job, outcomes.take_step(index, job, step, now_ns))
+        if admission:
+            for job, verdict in admission.verdicts():
+                self._emit(job, [verdict])
+            self._unsettled, self._wake_ns = admission.unsettled, admission.wake_ns
+            self._must_remember |= admission.strands
+        for *_, job in itertools.islice(index.stranded.sorted, MAX_JOBS_PER_PHASE):
+            if job not in self._handled and (wait := index.graph.wait_of(job)):
+                self._emit(job, [build.stranded(job.id, unmet(*min(wait.broken.items())))])
 
-    def _end_lifetimes(self) -> None:
-        for deadline_ns, _, _, job in itertools.islice(self._index.lifetimes.sorted, MAX_JOBS_PER_PHASE):
+    def _follow_the_clock(self) -> None:
+        for job in self._overdue(self._index.lifetimes):
+            self._emit(job, outcomes.end_lifetime(job))
+        for job in self._overdue(self._index.delayed):
+            self._emit(job, [build.released(job.id, job.not_before_ns)])
+
+    def _overdue(self, order: JobOrder) -> Iterator[Job]:
+        for deadline_ns, _, _, job in itertools.islice(order.sorted, MAX_JOBS_PER_PHASE) if order.sorted else ():
             if deadline_ns > self._facts.now_ns:
+                self._wake_at(deadline_ns)
                 return
             if job not in self._handled:
-                self._emit(job, outcomes.end_lifetime(job))
+                yield job
 
     def _give_up_lost_runs(self) -> None:
         """This reads the folded status, so a run is given up only after its executor's loss is on the log."""
@@ -119,20 +140,55 @@ class _Round:
                 if job not in self._handled:
                     self._emit(job, outcomes.give_up(job, run, self._config, for_good=removed))
 
-    def _lease(self) -> None:
-        if not self._index.lines:
+    def _sample_usage(self) -> None:
+        sample, due_ns = history.sample(self._index, self._facts.now_ns)
+        self._wake_at(due_ns)
+        if sample:
+            self._control(sample)
+
+    def _place(self) -> None:
+        index = self._index
+        if not index.lines.entries and not index.reserved:
             return
-        placed = place(self._index, self._facts.executors, self._handled, MAX_JOBS_PER_PHASE)
-        for number, (job, room) in enumerate(placed, start=int.from_bytes(self._facts.first_run_id)):
-            version = outcomes.next_version(job)
-            self._address(job).append(build.leased(job.id, ids.uuid_text(number), *room.place, room.pool, version))
+        of_gangs = {(job.job_set, job.seat.gang): job for job in self._handled if job.seat}
+        spared = {*self._handled, *(gangs.members_of(job)[0] for job in of_gangs.values())}
+        placement = Placement(index, self._facts.now_ns, self._facts.executors, spared)
+        self._wake_at(placement.wake_ns)
+        if placement.rates.spent:
+            self._control(Event(ratesSpent=pb.RatesSpent(full_at_ns=placement.rates.spent)))
+        decided = placement.reservations.decided
+        for lease in placement.leases if decided else ():
+            decided.pop(lease.job, None)
+        # If a crash cuts the round short, a reservation without its victims is simply dropped by the next.
+        for job in sorted(decided, key=lambda job: (job.job_set.partition, job.id)):
+            self._emit(job, orders.reserved(job, decided[job]))
+        for stop in placement.stops:
+            self._emit(stop.tenant.job, [orders.stopped(stop)])
+        number = int.from_bytes(self._facts.first_run_id)
+        for lease in placement.leases:
+            events = orders.leased(lease, index.nodes.rooms, number)
+            number += len(lease.chosen)
+            if lease.job.seat:
+                self._gangs.append((_address_of(lease.job), list(events)))
+            else:
+                self._address(lease.job).extend(events)
 
     def _expire_tombstones(self) -> None:
+        """They go a tenth of the retention late, and so in batches."""
+        now_ns, retention_ns = self._facts.now_ns, int(self._config.retention_s * NS_PER_S)
         for partition in self._state.partitions:
-            if _expiry_due_ns(partition, self._config) <= self._facts.now_ns:
-                horizon_ns = self._facts.now_ns - int(self._config.retention_s * NS_PER_S)
-                expired = Event(tombstonesExpired=pb.TombstonesExpired(horizon_ns=horizon_ns))
+            due_ns = max(partition.oldest_ns, partition.horizon_ns) + retention_ns + retention_ns // 10
+            if due_ns > now_ns:
+                self._wake_at(due_ns)
+            elif not self._must_remember:
+                expired = Event(tombstonesExpired=pb.TombstonesExpired(horizon_ns=now_ns - retention_ns))
                 self._events[partition.index, build.SCHEDULER, build.SCHEDULER] = [expired]
+
+    def _wake_at(self, at_ns: int) -> None:
+        self._wake_ns = min(self._wake_ns, at_ns)
+
+    def _control(self, event: Event) -> None:
+        self._events.setdefault(_CONTROL, []).append(event)
 
     def _emit(self, job: Job, events: Iterable[Event]) -> None:
         if events := list(events):
@@ -140,8 +196,7 @@ class _Round:
             self._address(job).extend(events)
 
     def _address(self, job: Job) -> list[Event]:
-        job_set = job.job_set
-        return self._events.setdefault((job_set.partition, job_set.queue, job_set.name), [])
+        return self._events.setdefault(_address_of(job), [])
 
     def _sequences(self) -> list[tuple[int, EventSequence]]:
         facts = self._facts
@@ -161,7 +216,7 @@ class _Round:
         return pieces
 
     def _pieces(self) -> Iterator[tuple[int, EventSequence]]:
-        for (partition, queue, job_set), events in self._events.items():
+        for (partition, queue, job_set), events in (*self._events.items(), *self._gangs):
             # A clock that ran ahead may have set the horizon. What is dated before it could be passed over, and
             # would then be decided again without end.
             at_ns = max(self._facts.now_ns, self._state.partitions[partition].horizon_ns)
@@ -169,6 +224,6 @@ class _Round:
                 yield partition, piece
 
 
-def _expiry_due_ns(partition: Partition, config: SchedulerConfig) -> int:
-    """Tombstones go a tenth of the retention late, and so in batches."""
-    return max(partition.oldest_ns, partition.horizon_ns) + int(config.retention_s * 1.1 * NS_PER_S)
+def _address_of(job: Job) -> _Address:
+    job_set = job.job_set
+    return job_set.partition, job_set.queue, job_set.name

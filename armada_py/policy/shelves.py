@@ -35,6 +35,10 @@ def added(amounts: dict[str, int], resources: Iterable[tuple[str, int]], sign: i
     return amounts
 
 
+def covers(amounts: Mapping[str, int], needs: Iterable[tuple[str, int]]) -> bool:
+    return all(amounts.get(resource, 0) >= amount for resource, amount in needs)
+
+
 class Shelf:
     """One resource."""
 
@@ -120,6 +124,14 @@ class Shelves:
     def tightest(self, mask: int, gpus: int, cpus: int) -> int:
         """Fewest GPUs first, so that jobs which need none stay off them, and whole machines stay free."""
         return self._cpus.least(self._gpus.least(mask, gpus), cpus).bit_length() - 1
+
+    def tightest_first(self, mask: int) -> Iterator[int]:
+        while mask:
+            yield (node := self.tightest(mask, 0, 0))
+            mask ^= 1 << node
+
+    def amounts(self, node: int) -> dict[str, int]:
+        return {resource: shelf.amounts[node] for resource, shelf in self.of.items()}
 
     def roomiest(self, mask: int, *, by_gpus: bool) -> Iterator[int]:
         for level in self._gpus.most_first(mask) if by_gpus else (mask,):

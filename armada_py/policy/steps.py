@@ -7,6 +7,8 @@ from armada_py.policy.config import SchedulerConfig
 from armada_py.state.model import Job, Run
 from armada_py.state.states import LIVE_JOB_STATES, JobState, RunState
 
+MAX_INT32 = (1 << 31) - 1
+
 _QUEUED, _RUN_SUCCEEDED = JobState.QUEUED, RunState.SUCCEEDED
 
 
@@ -19,6 +21,11 @@ class Step(Enum):
     SUCCEED = auto()
     CANCEL = auto()
     END_WITH_GANG = auto()
+
+
+def next_version(job: Job) -> int:
+    """0 says "unnumbered", for a job that a foreign writer has taken to the end of the field's range."""
+    return job.version + 1 if job.version < MAX_INT32 else 0
 
 
 def next_step(job: Job, config: SchedulerConfig) -> Step | None:

@@ -16,7 +16,7 @@ from armada_py.log.protocol import MAX_PAYLOAD_BYTES
 from armada_py.log.retrying import persistently
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.index import Index
-from armada_py.policy.rounds import Facts, decide, next_deadline_ns
+from armada_py.policy.rounds import Facts, decide
 from armada_py.scheduler.epochs import epoch_after
 from armada_py.scheduler.liveness import Liveness
 from armada_py.state.fold import Folded
@@ -49,6 +49,7 @@ class Scheduler:
         self._promise_ends_s = math.inf
         """When the longer leases of an earlier leader are over, if there are any."""
         self._strangers: set[str] = set()
+        self._wake_ns: int | None = None
         self._alarm: asyncio.TimerHandle | None = None
 
     @property
@@ -120,6 +121,7 @@ class Scheduler:
         self._check_leading()
         verdicts = self._verdicts = self._liveness.verdicts(self._state.control.executors, self._loop.time())
         plan = decide(self._index, Facts(self._rounds + 1, time.time_ns(), self._settled, ids.new_run_seed(), verdicts))
+        self._wake_ns = plan.wake_ns
         seen = tuple(partition.ordinal for partition in self._state.partitions) if plan.unsettled else None
         if plan.sequences:
             self._rounds += 1
@@ -180,8 +182,8 @@ class Scheduler:
     def _set_alarm(self) -> None:
         now_s = self._loop.time()
         when_s = min(self._liveness.next_check_s, self._promise_ends_s)
-        if (deadline_ns := next_deadline_ns(self._index)) is not None:
-            when_s = min(when_s, now_s + min((deadline_ns - time.time_ns()) / build.NS_PER_S, _LONGEST_SLEEP_S))
+        if self._wake_ns is not None:
+            when_s = min(when_s, now_s + min((self._wake_ns - time.time_ns()) / build.NS_PER_S, _LONGEST_SLEEP_S))
         # An alarm that rings early only costs an empty round, and is cheaper than setting one after every round.
         if self._alarm and now_s < self._alarm.when() <= when_s:
             return

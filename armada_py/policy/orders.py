@@ -1,0 +1,56 @@
+"""A placement, as events."""
+
+from collections.abc import Iterator
+
+from armada_py.events import Event, build, ids, pb
+from armada_py.policy.nodes import Room
+from armada_py.policy.placement import Lease, Stop
+from armada_py.policy.steps import next_version
+from armada_py.state import gangs
+from armada_py.state.model import Job, Reservation
+
+_PORTS = range(20000, 30000)
+"""For gangs to meet on. Operating systems hand out higher ones."""
+_MAX_LABEL_VALUE = 255
+_MAX_UINT32 = (1 << 32) - 1
+
+
+def leased(lease: Lease, rooms: list[Room], first_run: int) -> Iterator[Event]:
+    """Run ids count up from `first_run`."""
+    job, ask, chosen, borrowed = lease
+    for rank, member in enumerate(gangs.members_of(job)):
+        room = rooms[chosen[rank]]
+        event = build.leased(member.id, ids.uuid_text(first_run + rank), *room.place, room.pool, next_version(member))
+        if borrowed:
+            event.jobRunLeased.borrowed = True
+        if job.seat:
+            meeting = event.jobRunLeased.rendezvous
+            meeting.host, meeting.port = _address(rooms[chosen[0]]), _PORTS[first_run % len(_PORTS)]
+            meeting.one_node = chosen.count(chosen[0]) == len(chosen)
+            meeting.label_value = (room.label(ask.label) or "")[:_MAX_LABEL_VALUE] if ask.label else ""
+            meeting.hosts.extend(() if rank else (_address(rooms[node]) for node in chosen))
+        yield event
+
+
+def stopped(stop: Stop) -> Event:
+    run, job, _ = stop.tenant
+    event = build.stop_requested(job.id, run.id, pb.JobRunStopRequested.PREEMPTED, stop.reason, build.SCHEDULER)
+    event.jobRunStopRequested.for_job_id = stop.for_job.id
+    return event
+
+
+def reserved(job: Job, reservation: Reservation | None) -> Iterator[Event]:
+    """Nothing, if that is what the job has."""
+    old = job.reservation or Reservation(0)
+    if reservation is old or not (reservation or old.places) or old.number == _MAX_UINT32:
+        return
+    new = reservation or Reservation(0, since_ns=old.since_ns)
+    body = pb.JobReserved(job_id=job.id, update_sequence_number=job.version, number=old.number + 1)
+    body.preempting, body.since_ns, body.review_ns = new.preempting, new.since_ns, new.review_ns
+    for executor, node in new.places:
+        body.places.add(executor_id=executor, node_id=node)
+    yield Event(jobReserved=body)
+
+
+def _address(room: Room) -> str:
+    return room.node.address or room.node.name
