@@ -9,15 +9,17 @@ import zipfile
 import pytest
 
 from tests.commands import ROOT
+from tests.docs import blocks
 
 pytestmark = pytest.mark.skipif(not shutil.which("uv") and not os.environ.get("CI"), reason="needs uv on PATH")
 
 
-def run(*words, cwd):
-    # A git hook's variables would point git at the checkout.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))}
+def run(*words, cwd, **variables):
+    # These would point git, Python or uv at the checkout.
+    ours = ("GIT_", "PYTHONPATH", "VIRTUAL_ENV", "UV_NO_SYNC", "UV_PROJECT")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)} | variables
     done = subprocess.run(list(map(str, words)), cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -50,3 +52,14 @@ def test_a_built_wheel_is_typed_and_runs_jobs(repository, tmp_path):
 
 def test_an_install_from_git_runs_jobs(repository, tmp_path):
     install_and_run(f"armada-py @ git+{repository.as_uri()}", tmp_path)
+
+
+@pytest.mark.timeout(600)
+def test_the_readmes_first_commands_work_in_a_fresh_clone(repository, tmp_path):
+    """The second only collects the tests here. CI runs the same command in full, and this test is part of that."""
+    run("git", "clone", repository, tmp_path, cwd=repository)
+    run_jobs, run_tests = (line.partition("#")[0].strip() for line in blocks("README.md", "shell")[0].splitlines())
+    assert "Hello from armada-py\n" in run("sh", "-c", run_jobs, cwd=tmp_path, UV_PYTHON=sys.executable)
+    assert "tests/test_install.py" in run("sh", "-c", run_tests, cwd=tmp_path, PYTEST_ADDOPTS="--collect-only")
+    assert f"tests.rigs pulsar postgres -- {run_tests}" in (ROOT / ".ci/run").read_text()
+    assert run("git", "status", "--porcelain", cwd=tmp_path) == ""

@@ -1,0 +1,36 @@
+"""Each benchmark runs, at a size too small for its figures to mean anything."""
+
+import subprocess
+
+import pytest
+
+from benchmarks import report
+from benchmarks.__main__ import benchmarks, command, needs
+from benchmarks.report import Result
+from tests.commands import ROOT
+from tests.rigs import fixtures
+
+
+@pytest.mark.parametrize("benchmark", list(benchmarks()), ids=lambda module: module.__name__)
+def test_it_measures_and_its_exit_code_tells_of_a_miss(benchmark):
+    for service in needs(benchmark):
+        fixtures.needs(service)
+    done = subprocess.run(command(benchmark, 0.001), cwd=ROOT, capture_output=True, text=True)
+    rows = [line.split("|")[1:-1] for line in done.stdout.splitlines()]
+    assert done.returncode == (report.MISSED if "MISSED" in done.stdout else 0), done.stderr
+    assert {len(row) for row in rows} == {6}
+    assert f"`{benchmark.__name__.removeprefix('benchmarks.')}`" in (ROOT / "docs/performance.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        ({"baseline": ("bare", 200), "at_least": 0.25}, ["0.25x", ">= 0.25x", "met"]),
+        ({"baseline": ("bare", 250), "at_least": 0.25}, ["0.20x", ">= 0.25x", "MISSED"]),
+        ({"at_most": 50}, ["", "<= 50 s", "met"]),
+        ({"at_most": 49}, ["", "<= 49 s", "MISSED"]),
+        ({"baseline": ("bare", 25)}, ["2.00x", "", ""]),
+    ],
+)
+def test_a_target_bounds_the_ratio_if_there_is_one_and_else_the_value(options, ending):
+    assert Result("something", 50, "s", **options).cells()[3:] == ending
