@@ -53,7 +53,7 @@ class Outputs:
         if run_ids:
             await self._migrate()
             sql = f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})"
-            await self._database.call(lambda connection: connection.change(sql, run_ids))
+            await self._database.call(lambda connection: connection.change(sql, without_nul(run_ids)))
 
     async def _migrate(self) -> None:
         """On first use, since a single machine never needs this table."""

@@ -24,6 +24,10 @@ _ORDER = ("submitted_ns", "job_id", "log_partition", "ordinal")
 _KEY = ", ".join(_ORDER)
 _NEWEST_FIRST = ", ".join(f"{column} DESC" for column in _ORDER)
 _EVENT_PAGE = 16
+_MOST_QUEUES_MERGED = 8
+
+_Range = dict[str, str]
+"""Conditions, each with its parameter, under which one index gives jobs in the order of submission."""
 
 
 class JobFilter(msgspec.Struct, frozen=True):
@@ -40,15 +44,17 @@ class Queries:
         """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
         if limit is not None and limit < 0:
             raise InvalidInputError(f"a limit cannot be negative, and {limit} is")
+        if not (ranges := await self._ranges(where)):
+            return
         after: Sequence[Any] = (-1, "", 0, 0)
         if limit is not None:
             limit = min(limit, MAX_INT - 1)
-            newest, parameters = _first(_KEY, where, None, limit + 1)
+            newest, parameters = _first(_KEY, ranges, None, limit + 1)
             last_left_out = f"SELECT * FROM ({newest}) AS newest ORDER BY {_NEWEST_FIRST} LIMIT 1 OFFSET ?"
             after = next(iter(await self._query(last_left_out, [*parameters, limit])), after)
         left = limit
         while left != 0:
-            page, parameters = _first(_COLUMNS, where, after, min(PAGE, left or PAGE))
+            page, parameters = _first(_COLUMNS, ranges, after, min(PAGE, left or PAGE))
             jobs = _shaped(await self._query(f"{_SHAPED} FROM ({page}) AS page ORDER BY {_KEY}", parameters))
             if not jobs:
                 return
@@ -107,6 +113,26 @@ class Queries:
         )
         return await self._query(sql, (queue, job_set, partition, start, _EVENT_PAGE))
 
+    async def _ranges(self, where: JobFilter) -> list[_Range]:
+        """An index is of no use for a column unless both or neither concatenate it, so the planner has one to pick."""
+        states = [state.value for state in dict.fromkeys(where.states or JobState)]
+        if where.job_set is None:
+            if where.queue is None:
+                return [{"state || '' = ?": state} for state in states]
+            return [{"queue = ?": where.queue, "state = ?": state} for state in states]
+        queues = [where.queue] if where.queue is not None else await self._queues_with(where.job_set)
+        if len(queues) > _MOST_QUEUES_MERGED:  # So common a name is soon found among all jobs.
+            return [{"job_set || '' = ?": where.job_set, "state || '' = ?": state} for state in states]
+        return [
+            {"job_set = ?": where.job_set, "queue || '' = ?": queue, "state = ?": state}
+            for queue in queues
+            for state in states
+        ]
+
+    async def _queues_with(self, job_set: str) -> list[str]:
+        sql = "SELECT queue FROM job_sets WHERE job_set = ? LIMIT ?"
+        return [queue for (queue,) in await self._query(sql, (job_set, _MOST_QUEUES_MERGED + 1))]
+
     async def _by_keys(self, select_where_column: str, keys: Sequence[str]) -> list[Any]:
         rows, keys = [], list(dict.fromkeys(keys))
         for start in range(0, len(keys), PAGE):
@@ -115,26 +141,14 @@ class Queries:
         return rows
 
 
-def _first(columns: str, where: JobFilter, after: Sequence[Any] | None, count: int) -> tuple[str, list[Any]]:
-    """The first jobs after a key, or with no key the newest. Each state gives at most `count`, from one index range.
-
-    An index is of no use for a column that is concatenated, which leaves the planner just one to pick.
-    """
-    if where.job_set is not None:
-        matches = {"job_set = ?": where.job_set, "queue || '' = ?": where.queue}
-    else:
-        matches = {"queue = ?": where.queue}
-    conditions = [condition for condition, value in matches.items() if value is not None]
-    parameters: list[Any] = [value for value in matches.values() if value is not None]
-    of_state = "state = ?" if conditions else "state || '' = ?"
-    if after is not None:
-        conditions.append(f"({_KEY}) > ({marks(len(after))})")
-        parameters += after
+def _first(columns: str, ranges: list[_Range], after: Sequence[Any] | None, count: int) -> tuple[str, list[Any]]:
+    """The first jobs after a key, or with no key the newest. Each range gives at most `count`."""
+    later = [] if after is None else [f"({_KEY}) > ({marks(len(after))})"]
     ordered = f"ORDER BY {_NEWEST_FIRST if after is None else _KEY} LIMIT ?"
-    one = " AND ".join([f"SELECT {columns} FROM jobs WHERE duplicate_of = ''", *conditions, of_state])
-    states = dict.fromkeys(where.states or JobState)
-    ranges = " UNION ALL ".join([f"SELECT * FROM ({one} {ordered}) AS one"] * len(states))
-    return f"{ranges} {ordered}", [*(each for state in states for each in (*parameters, state.value, count)), count]
+    one = " AND ".join([f"SELECT {columns} FROM jobs WHERE duplicate_of = ''", *ranges[0], *later])
+    merged = " UNION ALL ".join([f"SELECT * FROM ({one} {ordered}) AS one"] * len(ranges))
+    parameters = [value for each in ranges for value in (*each.values(), *(after or ()), count)]
+    return f"{merged} {ordered}", [*parameters, count]
 
 
 def _standing(job: JobRow) -> tuple[bool, int, int, int]:

@@ -82,11 +82,12 @@ JOBS_MIGRATIONS = (
             duplicate_of TEXT NOT NULL,
             submitted_ns BIGINT NOT NULL, started_ns BIGINT NOT NULL, changed_ns BIGINT NOT NULL,
             PRIMARY KEY (job_id, log_partition, ordinal))""",
-        # A listing merges one range for each state, so it reads no job of a state that it does not show. The first
-        # is on an expression so that no planner walks it, past other jobs, in search of a queue's or a job set's.
+        # A listing merges one range for each state, so it reads no job of a state that it does not show. Columns
+        # are concatenated so that each listing matches one index, and no planner walks another past other jobs.
         "CREATE INDEX jobs_by_state ON jobs ((state || ''), submitted_ns, job_id, log_partition, ordinal)",
         "CREATE INDEX jobs_by_queue ON jobs (queue, state, submitted_ns, job_id, log_partition, ordinal)",
-        "CREATE INDEX jobs_by_set ON jobs (job_set, state, submitted_ns, job_id, log_partition, ordinal)",
+        """CREATE INDEX jobs_by_set ON jobs (
+            job_set, (queue || ''), state, submitted_ns, job_id, log_partition, ordinal)""",
         "CREATE INDEX jobs_by_uri ON jobs (external_uri_digest) WHERE external_uri_digest IS NOT NULL",
         "CREATE TABLE shapes (digest BLOB PRIMARY KEY, data BLOB NOT NULL)",
     ),

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,9 @@ import pytest
 from armada_py.events import build
 from armada_py.log.memory import MemoryLog
 from armada_py.log.signals import Signals, ViewsWritten
+from armada_py.state.model import MAX_INT
 from armada_py.supervision import supervising
+from armada_py.views import pruning
 from armada_py.views.ingester import Ingester, catch_up
 from armada_py.views.progress import Progress
 from armada_py.views.projection import Projection, Table, installed_projections
@@ -74,6 +77,23 @@ async def rebuilt(log, projections=None):
 
 async def listed(views, limit=None, **where):
     return [job async for page in Queries(views.database).list_jobs(JobFilter(**where), limit) for job in page]
+
+
+async def prune(views, log, before_ns=MAX_INT, deleted=None):
+    async def delete_output(run_ids):
+        if deleted is not None:
+            deleted.extend(run_ids)
+
+    return await pruning.prune(views, log, None, before_ns, delete_output)
+
+
+async def check_whole(views):
+    """The tables agree with each other."""
+    found, jobs = await rows(views), [row for row, _ in await listed(views)]
+    assert Counter(await Queries(views.database).counts(JobFilter())) == Counter(job.state for job in jobs)
+    assert Counter(run[:3] for run in found["runs"]) == Counter({job[:3]: job.runs for job in jobs})
+    assert {job.shape for job in jobs} <= {digest for digest, _ in found["shapes"]}
+    assert {(job.queue, job.job_set) for job in jobs if job.job_set} <= {event[:2] for event in found["events"]}
 
 
 @contextlib.asynccontextmanager

@@ -37,6 +37,7 @@ from tests.views.ingesting import (
     log_of,
     on_postgres,
     on_sqlite,
+    prune,
     ran,
     rebuilt,
     rows,
@@ -179,6 +180,24 @@ async def test_an_id_that_is_submitted_again_once_forgotten_is_a_job_of_its_own(
     assert await queries.runs_of([job_id(1)]) == []
     assert len(await queries.runs([run_id(11)])) == 1
     assert await rows(views) == await rebuilt(log)
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+async def test_a_submit_that_is_sent_again_once_forgotten_counts_once(open_views, is_pruned):
+    cluster = Cluster()
+    cluster.publish(submit(1))
+    cluster.publish(*ran(1))
+    cluster.publish(Event(tombstonesExpired={"horizon_ns": cluster.now_ns + 1}))
+    assert cluster.state.find(job_id(1)) is None
+    log = await log_of(cluster.messages)
+    views = await ingested(await open_views(log), log)
+    if is_pruned:
+        await prune(views, log)
+    before = await rows(views)
+    await log.append(records(cluster.messages))
+    after = await rows(await ingested(views, log))
+    assert after == before
+    assert sum((await Queries(views.database).counts(JobFilter())).values()) == (0 if is_pruned else 1)
 
 
 async def trimmed_log():

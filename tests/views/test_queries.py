@@ -41,6 +41,7 @@ async def views(views_of, monkeypatch):
         ({"queue": "default", "states": (JobState.LEASED, JobState.QUEUED)}, [1, 2, 4]),
         ({"job_set": "s", "states": (JobState.QUEUED,)}, [1, 2, 5]),
         ({"queue": ""}, []),
+        ({"job_set": "absent"}, []),
     ],
 )
 async def test_listings_and_counts_filter_alike_and_a_limit_keeps_the_newest(views, where, numbers):
@@ -48,6 +49,17 @@ async def test_listings_and_counts_filter_alike_and_a_limit_keeps_the_newest(vie
         expected = numbers if limit is None else numbers[max(len(numbers) - limit, 0) :]
         assert [row.job_id for row, _ in await listed(views, limit, **where)] == list(map(job_id, expected))
     assert sum((await Queries(views.database).counts(JobFilter(**where))).values()) == len(numbers)
+
+
+@pytest.mark.parametrize("queues", [queries_module._MOST_QUEUES_MERGED, queries_module._MOST_QUEUES_MERGED + 2])
+async def test_a_job_sets_name_is_found_in_any_number_of_queues(views_of, queues):
+    cluster = Cluster()
+    for number in range(queues):
+        cluster.publish(submit(number), queue=f"q{number}")
+        cluster.publish(submit(100 + number), queue=f"q{number}", job_set="t")
+    views = await views_of(cluster)
+    assert [row.job_id for row, _ in await listed(views, job_set="s")] == list(map(job_id, range(queues)))
+    assert [row.job_id for row, _ in await listed(views, 1, job_set="s")] == [job_id(queues - 1)]
 
 
 async def test_jobs_and_runs_are_found_by_their_keys(views):
