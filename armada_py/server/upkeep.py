@@ -15,7 +15,7 @@ from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Message, Position, Record
 from armada_py.executor.output import output_path
 from armada_py.log.follower import state_at
-from armada_py.log.opening import file_of, open_log
+from armada_py.log.opening import file_of
 from armada_py.log.protocol import Base, Log, whole
 from armada_py.log.recording import Recording, open_recording
 from armada_py.log.sqlite import SqliteLog
@@ -149,23 +149,31 @@ async def _import_file(path: Path, recording: Recording) -> int:
 
 async def _import_topic(backends: Backends, file: Path) -> int:
     """A topic cannot be filled aside and swapped in, so the whole file is checked before any of it is published."""
+    from armada_py.log.pulsar.log import PulsarLog
+
     with open_recording(file) as recording:
         if not file.is_file():  # noqa: ASYNC240 - nothing else is waiting
             raise InvalidInputError(f"{file} can be read only once, and an import into a topic reads it twice")
         count = sum(1 for _ in recording.messages())
     with open_recording(file) as recording:
-        log = await open_log(backends.log_url, backends.settings.pulsar, recording.partitions)
-        async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(log.close)
+        log = await PulsarLog.open(backends.log_url, backends.settings.pulsar, recording.partitions, create=True)
+        try:
             await _require_empty(log, "the topic", "Import into a new topic")
-            try:
-                await _fill(log, recording)
-                # A send that the client repeated by itself would shift every ordinal after it.
-                if (stored := sum([len(batch) async for batch in (await whole(log)).batches])) != count:
-                    raise StorageError(f"the topic has {stored:,} messages, and the file {count:,}")
-            except ArmadaError as error:
-                raise StorageError(f"{error}. This topic is not a whole copy: import into a new one") from error
+            async with log.importing():
+                await _fill_topic(log, recording, count)
+        finally:
+            await log.close()
     return count
+
+
+async def _fill_topic(log: Log, recording: Recording, count: int) -> None:
+    try:
+        await _fill(log, recording)
+        # A send that the client repeated by itself, or another writer's, would shift every ordinal after it.
+        if (stored := sum([len(batch) async for batch in (await whole(log)).batches])) != count:
+            raise StorageError(f"the topic has {stored:,} messages, and the file {count:,}")
+    except ArmadaError as error:
+        raise StorageError(f"{error}. This topic is not a whole copy: import into a new one") from error
 
 
 async def _require_empty(log: Log, name: str, advice: str) -> None:

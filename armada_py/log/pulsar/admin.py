@@ -17,6 +17,7 @@ from armada_py.log.pulsar_settings import PulsarSettings
 NOT_FOUND = 404
 CONFLICT = 409
 _TIMEOUT_S = 8
+_DELAYS_S = (0, 0.05, 0.2, 0.5, 1)
 _MOST_REDIRECTS = 5
 _MOST_REPLY_BYTES = 16 << 20
 
@@ -33,7 +34,12 @@ class Admin:
         return await self.request("GET", path, tolerate=[NOT_FOUND])
 
     async def request(self, method: str, path: str, body: object = None, tolerate: Container[int] = ()) -> Any:
-        status, reply = await asyncio.to_thread(self._exchange, method, path, body)
+        """Each of ours may be repeated. Of two that create the same thing at once, one can be answered with 500."""
+        for delay_s in _DELAYS_S:
+            await asyncio.sleep(delay_s)
+            status, reply = await asyncio.to_thread(self._exchange, method, path, body)
+            if status < 500:
+                break
         if status in tolerate:
             return None
         if status >= 300:
@@ -91,7 +97,7 @@ def path_of(topic: str) -> str:
 
 def _reason(reply: bytes) -> str:
     try:
-        return " ".join(json.loads(reply)["reason"].split())[:200]
+        return " ".join(json.loads(reply)["reason"].partition("Stacktrace:")[0].split())[:200]
     except (ValueError, LookupError, TypeError, AttributeError):
         return ""
 

@@ -39,6 +39,16 @@ class Retained(_Note):
     """A process with the admin URL has set the topics' policies, so those without it need not warn."""
 
 
+class Importing(_Note):
+    """Until `Imported` follows, the topic holds part of a history. A scheduler would run its finished jobs again."""
+
+    importer: str
+
+
+class Imported(_Note):
+    """Every message of the file is in the topic."""
+
+
 class Head(_Note):
     """The first message that a partition ever had."""
 
@@ -56,7 +66,7 @@ class Trimmed(_Note):
     sha256: str
 
 
-Note = Begun | Ended | Retained | Head | Trimmed
+Note = Begun | Ended | Retained | Importing | Imported | Head | Trimmed
 
 
 class Catalog:
@@ -65,6 +75,7 @@ class Catalog:
         self.begun: Begun | None = None
         self.trimmed: Trimmed | None = None
         self.is_retained = False
+        self.importer = ""
         self.heads: dict[int, Cursor] = {}
         self._seen: Cursor = b""
         self._reading = asyncio.Lock()
@@ -97,9 +108,14 @@ class Catalog:
         elif not self.begun or note.log != self.begun.log:
             return
         elif isinstance(note, Ended):
-            self.begun, self.trimmed, self.is_retained, self.heads = None, None, False, {}
+            self.begun, self.trimmed, self.is_retained, self.importer, self.heads = None, None, False, "", {}
         elif isinstance(note, Retained):
             self.is_retained = True
+        elif isinstance(note, Importing):
+            if not (self.importer or self.heads or self.trimmed):
+                self.importer = note.importer
+        elif isinstance(note, Imported):
+            self.importer = ""
         elif isinstance(note, Head):
             self.heads.setdefault(note.partition, note.cursor)
         elif self._may_follow(note):

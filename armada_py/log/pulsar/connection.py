@@ -20,8 +20,6 @@ PATIENCE_S = 7
 RETRY_DELAY_S = 0.1
 _ATTEMPT_S = 2
 """The client's backoff doubles for as long as an attempt lasts and cannot be set, so attempts are kept short."""
-_SUSPICION_S = 1
-"""A broker that wants a token logs a greeting as a failed login, so it is greeted only if the client gets nowhere."""
 
 
 class TopicMissingError(StorageError):
@@ -31,7 +29,10 @@ class TopicMissingError(StorageError):
 class Connection:
     def __init__(self, address: Address, settings: PulsarSettings) -> None:
         self.is_closed = False
+        self._address = address
         self._settings = settings
+        self._refusal = ""
+        self._probing: asyncio.Task[None] | None = None
         self._where = f"Pulsar at {address.service_url}"
         self.client = pulsar.Client(address.service_url, _configuration(address, settings))
         # The client's threads abort the process if they call into an interpreter that is shutting down.
@@ -40,23 +41,8 @@ class Connection:
     @classmethod
     async def open(cls, address: Address, settings: PulsarSettings) -> "Connection":
         """Shows a wrong host, port, certificate or token before anything is created."""
-        await asyncio.to_thread(credentials.read_token, settings)
-        context = await asyncio.to_thread(credentials.tls_context, settings) if address.uses_tls else None
-        await probe(address, context)
-        connection = cls(address, settings)
-        # Some brokers make a topic when asked about it, so we ask about the one that stores nothing.
-        lookup = asyncio.create_task(connection.partitions_of(address.signals_topic))
-        try:
-            await asyncio.wait([lookup], timeout=_SUSPICION_S)
-            if not lookup.done():
-                await probe(address, context, greet=True)
-            with contextlib.suppress(TopicMissingError):
-                await lookup
-        except BaseException:
-            lookup.cancel()
-            await connection.close()
-            raise
-        return connection
+        await probe(address, settings)
+        return cls(address, settings)
 
     async def call(self, topic: str, method: Callable[..., None], *arguments: object) -> Any:
         """One attempt at one of the client's asynchronous methods."""
@@ -70,6 +56,7 @@ class Connection:
         result, value = outcome
         if result != native.OK:
             raise self._error(topic, result.name)
+        self._refusal = ""
         return value
 
     @contextlib.asynccontextmanager
@@ -81,7 +68,8 @@ class Connection:
             raise self.silence() from None
 
     def silence(self) -> UnavailableError:
-        return UnavailableError(f"{self._where} has not answered for {PATIENCE_S} s")
+        """Retryable even if the token has expired, since its file may be about to be replaced."""
+        return UnavailableError(self._refusal or f"{self._where} has not answered for {PATIENCE_S} s")
 
     async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Tries until it works or our patience ends."""
@@ -92,6 +80,7 @@ class Connection:
                 except UnavailableError:
                     if self.is_closed:
                         raise
+                self._probing = self._probing or asyncio.create_task(self._look_for_refusal())
                 await asyncio.sleep(RETRY_DELAY_S)
 
     async def partitions_of(self, topic: str) -> list[str]:
@@ -101,7 +90,19 @@ class Connection:
     async def close(self) -> None:
         if not self.is_closed:
             self.is_closed = True
+            if self._probing:
+                self._probing.cancel()
             await asyncio.to_thread(self._close_client)
+
+    async def _look_for_refusal(self) -> None:
+        try:
+            await probe(self._address, self._settings)
+        except ArmadaError as error:
+            self._refusal = "" if isinstance(error, UnavailableError) else str(error)
+        else:
+            self._refusal = ""
+        await asyncio.sleep(_ATTEMPT_S)
+        self._probing = None
 
     def _close_client(self) -> None:
         with contextlib.suppress(pulsar.PulsarException):

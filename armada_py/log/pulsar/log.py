@@ -2,7 +2,9 @@
 
 import asyncio
 import collections
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+import contextlib
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 
 from armada_py.errors import InvalidInputError, StorageError, UnavailableError
 from armada_py.events.message import Cursor, Message, Position, Record
@@ -10,11 +12,11 @@ from armada_py.log.protocol import Base, check_base, check_partitions, check_rec
 from armada_py.log.pulsar import provision, snapshots
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar.admin import Admin
-from armada_py.log.pulsar.catalog import Catalog
+from armada_py.log.pulsar.catalog import Catalog, Imported, Importing
 from armada_py.log.pulsar.connection import Connection, together
 from armada_py.log.pulsar.continuity import Continuity
 from armada_py.log.pulsar.ends import Ends
-from armada_py.log.pulsar.opening import open_topics
+from armada_py.log.pulsar.opening import open_topics, unfinished_import
 from armada_py.log.pulsar.partition import Partition
 from armada_py.log.pulsar.scan import Scan
 from armada_py.log.pulsar.signals import Signals
@@ -112,6 +114,15 @@ class PulsarLog:
             kept = {self._partitions[index].topic: at.cursor for index, at in base.positions.items() if at.cursor}
             await provision.release(self._admin, self._address.topic, kept)
             await provision.release(self._admin, self._address.base_topic, {base_topic.topic: first_chunk})
+
+    @contextlib.asynccontextmanager
+    async def importing(self) -> AsyncIterator[None]:
+        """Nobody else can open the log until the block has ended well."""
+        await self._catalog.write(note := Importing(uuid.uuid4().hex, log=self.id))
+        if self._catalog.importer != note.importer:
+            raise unfinished_import(self._address)
+        yield
+        await self._catalog.write(Imported(log=self.id))
 
     def broadcast(self, signal: bytes) -> None:
         self._signals.broadcast(signal)

@@ -32,12 +32,20 @@ async def open_topics(
             f"{address.topic} began with {begun.partitions} partitions and now has {len(names)}, which breaks the"
             f" order of its job sets. If it was made again on purpose, delete {address.catalog_topic} too"
         )
+    if catalog.importer:
+        raise unfinished_import(address)
     if not catalog.is_retained:
         if admin:
             await catalog.write(Retained(log=begun.log))
         else:
             _warn_of_unchecked_policies(address)
     return begun, catalog, partitions
+
+
+def unfinished_import(address: Address) -> StorageError:
+    return StorageError(
+        f"an import into {address.topic} has not finished. If it was cut short, import into a new topic"
+    )
 
 
 async def _partition_names(connection: Connection, address: Address, wanted: int | None) -> list[str]:
