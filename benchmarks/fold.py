@@ -33,8 +33,8 @@ def measure(scale: float) -> Iterator[Result]:
 
 
 def _rates(jobs_per_set: int, events_per_message: int) -> Iterator[float]:
-    messages, jobs = list(_log(jobs_per_set, events_per_message)), JOB_SETS * jobs_per_set
-    _check(_fold(messages), jobs)
+    messages, jobs = list(log_of_lives(jobs_per_set, events_per_message)), JOB_SETS * jobs_per_set
+    check_all_succeeded(_fold(messages), jobs)
     repeats = [[_cpu_s(loop, messages) for loop in (_fold, _decode, _parse)] for _ in range(_REPEATS)]
     return (jobs * _EVENTS_PER_LIFE / min(times) for times in zip(*repeats, strict=True))
 
@@ -63,14 +63,14 @@ def _cpu_s(loop: Callable[[Sequence[Message]], object], messages: Sequence[Messa
     return time.process_time() - began
 
 
-def _check(state: State, jobs: int) -> None:
+def check_all_succeeded(state: State, jobs: int) -> None:
     """A fold that passed its events over would be fast too."""
     outcomes = [each.outcome for partition in state.partitions for each in partition.tombstones.values()]
     if outcomes != [JobState.SUCCEEDED] * jobs:
         raise RuntimeError("the fold did not take every job to its end")
 
 
-def _log(jobs_per_set: int, events_per_message: int) -> Iterator[Message]:
+def log_of_lives(jobs_per_set: int, events_per_message: int) -> Iterator[Message]:
     template = next(templates(JobSpec(["python", "train.py"], cpu=2, memory="4Gi")))
     ordinals = [itertools.count() for _ in range(DEFAULT_PARTITIONS)]
     job_ids, run_ids = ids.new_job_ids(), map(ids.uuid_text, itertools.count(int.from_bytes(ids.new_run_seed())))

@@ -20,3 +20,14 @@ def _away_from_the_users_own_cluster(monkeypatch, tmp_path_factory):
     scratch = tmp_path_factory.getbasetemp()
     monkeypatch.setenv("XDG_DATA_HOME", str(scratch / "data-home"))
     monkeypatch.setenv("TMPDIR", str(scratch))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    """In CI, to skip with a reason that begins "needs" is to fail: a skip would hide that nothing was tested."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and isinstance(report.longrepr, tuple):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if reason.startswith("needs "):
+            report.outcome, report.longrepr = "failed", f"CI {reason}"
+    return report

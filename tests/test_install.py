@@ -11,7 +11,7 @@ import pytest
 from tests.commands import ROOT
 from tests.docs import blocks
 
-pytestmark = pytest.mark.skipif(not shutil.which("uv") and not os.environ.get("CI"), reason="needs uv on PATH")
+pytestmark = pytest.mark.skipif(not shutil.which("uv"), reason="needs uv on PATH")
 
 
 def run(*words, cwd, **variables):
