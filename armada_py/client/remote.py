@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import re
+import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
@@ -18,7 +19,7 @@ from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, error_for
 from armada_py.client.arguments import check_folder, check_optional_text
-from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
+from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, UnavailableError
 from armada_py.state.model import DEFAULT_QUEUE
 from armada_py.text import printable, quoted
 
@@ -47,6 +48,16 @@ _OPTIONS = (
     ("grpc.min_reconnect_backoff_ms", 10_000),  # This is how gRPC spells a connect timeout.
 )
 _BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_AS_PRINTED = "the tls:// URL that the server printed"
+_UNTRUSTED = {
+    "CERTIFICATE_VERIFY_FAILED": f"is not trusted. Use {_AS_PRINTED}, or name its authority in ARMADA_TLS_CA",
+    "Hostname Verification": "is made out to another name",
+}
+_WRONG_PROTOCOL = {
+    "WRONG_VERSION_NUMBER": "it does not speak TLS",
+    "Failed parsing HTTP/2": "it does not speak gRPC. Is this the server's HTTP port?",
+}
+"""Both by what gRPC says, which has no codes for these."""
 
 
 class Target:
@@ -59,6 +70,7 @@ class Target:
         url = url or (None if data else os.environ.get("ARMADA_URL"))
         self._url = _parsed(url) if url else {}
         self.address = self._url.get("address")
+        self.uses_tls = bool(self._url.get("tls"))
         self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
         self._token = token or (os.environ.get("ARMADA_TOKEN") if url else None)
         self._data = data
@@ -68,7 +80,7 @@ class Target:
         return DataFolder(self._data)
 
     async def channel(self, address: str) -> grpc.aio.Channel:
-        if not self._url.get("tls"):
+        if not self.uses_tls:
             return grpc.aio.insecure_channel(address, _OPTIONS)
         if fingerprint := self._url["fingerprint"]:
             from armada_py.api.pinning import PINNED_NAME, pinned_certificate
@@ -189,10 +201,20 @@ class RemoteApi:
             self._has_answered = True
             return error_for(error.code(), details)
         if error.code() in _BROKEN:
-            return UnavailableError(f"cannot reach a server at {self._address}: {details.rpartition(': ')[2]}")
+            return self._unreachable(details)
         if error.code() is grpc.StatusCode.UNIMPLEMENTED:
             return ArmadaError(f"the server at {self._address} is not armada-py, or is too old for this call")
         return error_for(error.code(), f"{self._address}: {details}")
+
+    def _unreachable(self, details: str) -> ArmadaError:
+        if fault := next((fault for sign, fault in _UNTRUSTED.items() if sign in details), None):
+            return AuthenticationError(f"the certificate of {self._address} {fault}")
+        cause = next((cause for sign, cause in _WRONG_PROTOCOL.items() if sign in details), None)
+        cause = cause or details.removesuffix(": OK").rpartition(": ")[2]
+        was_hung_up_on = "Socket closed" in details or "reset by peer" in details
+        if was_hung_up_on and self._target.address and not (self._target.uses_tls or self._has_answered):
+            cause += f". If it uses TLS, give {_AS_PRINTED}"
+        return UnavailableError(f"cannot reach a server at {self._address}: {cause}")
 
 
 class _Outage:
@@ -229,7 +251,10 @@ def _authorities() -> bytes | None:
     if not (path := os.environ.get("ARMADA_TLS_CA")):
         return None
     try:
+        ssl.create_default_context(cafile=path)  # gRPC would only say that it has no "security handshaker".
         return Path(path).read_bytes()
+    except ssl.SSLError:
+        raise InvalidInputError(f"ARMADA_TLS_CA: {path} holds no PEM certificate") from None
     except OSError as error:
         raise InvalidInputError(f"ARMADA_TLS_CA: {path}: {error.strerror}") from None
 
