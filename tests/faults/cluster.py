@@ -25,6 +25,7 @@ class Cluster:
         self.folder, self.network, self.hub = folder, network, network.hub
         self.environment = dict(backends or {})
         self.daemons = {}
+        self.services = {}
         self.hosts = {}
         self._is_shared = not backends
         self._everyone = []
@@ -61,10 +62,13 @@ class Cluster:
         return self.daemons[name].ready()
 
     def restart(self, *names):
-        for name in names:
-            self.launch(name)
-        for name in names:
-            self.ready(name)
+        """An executor that finds no server as it starts would exit."""
+        executors = [name for name in names if self._role(name) == "executor"]
+        for wave in ([name for name in names if name not in executors], executors):
+            for name in wave:
+                self.launch(name)
+            for name in wave:
+                self.ready(name)
 
     def heal(self, *names):
         """Starts any of these that an earlier test left stopped."""
@@ -80,6 +84,16 @@ class Cluster:
     def stop(self, name, how=signal.SIGTERM):
         self._note_keeper(name)
         return self.daemons.pop(name).stop(how)
+
+    @contextlib.contextmanager
+    def pausing(self, name):
+        """A daemon or a service."""
+        process = psutil.Process(self.services[name].pid if name in self.services else self.daemons[name].process.pid)
+        process.suspend()
+        try:
+            yield
+        finally:
+            process.resume()
 
     def status(self, name):
         with self.hosts[name].entered():

@@ -4,6 +4,7 @@ import pytest
 
 from tests.faults import hosts
 from tests.faults.evidence import Witness
+from tests.faults.load import Load
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +20,13 @@ def witness(tmp_path):
     witness = Witness(tmp_path / "witness")
     yield witness
     witness.open_gate()
+
+
+@pytest.fixture
+def load(cluster, witness, tmp_path):
+    load = Load(cluster, witness, tmp_path)
+    yield load
+    load.stop()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import random
+import signal
 import threading
 from collections import Counter
 
@@ -47,6 +49,17 @@ class Load:
             return len(self._witness.notes("ends").keys() & self._acknowledged[first:]) >= 5
 
         until(have_run, 90)
+
+    def weather_a_storm(self, seed, blows):
+        """Each blow ends a few of the daemons and starts them again. Half do not wait for work to go on."""
+        chance = random.Random(seed)
+        for _ in range(blows):
+            victims = chance.sample(sorted(self._cluster.daemons), chance.randint(1, 3))
+            for name in victims:
+                self._cluster.stop(name, signal.SIGKILL)
+            self._cluster.restart(*victims)
+            if chance.random() < 0.5:
+                self.goes_on()
 
     def stop(self):
         self._stopped.set()

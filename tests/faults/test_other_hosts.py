@@ -148,6 +148,27 @@ def test_a_removed_executor_stops_its_jobs_and_its_name_is_free_at_once(cluster,
     assert [outcome(plain), outcome(once)] == [("succeeded", 2), ("failed", 1)]
 
 
+def test_a_standby_takes_over_from_a_paused_leader_and_keeps_the_lead(cluster, witness):
+    running = cluster.client.submit(witness.job())
+    until(lambda: running.info().state == "running")
+    cluster.restart("scheduler-2")
+    old = cluster.leader()
+    with cluster.pausing(old):  # While it is idle: in the middle of a write, it would hold SQLite's lock.
+        new = cluster.leader(but_for=old)
+        assert outcome(cluster.client.submit("true")) == ("succeeded", 1)
+    until(lambda: not cluster.status(old)["leading"])
+    assert cluster.leader() == new
+    witness.open_gate()
+    assert outcome(running) == ("succeeded", 1)
+
+
+def test_daemons_are_killed_a_few_at_a_time_under_load(cluster, load):
+    jobs = load.begin()
+    load.weather_a_storm(seed=2, blows=5)
+    load.judge()
+    assert [outcome(job) for job in jobs] == [("succeeded", 1)] * 2
+
+
 WRONG = {
     "token": (lambda url: url, "not-the-token-at-all", "the token is wrong"),
     "no token": (lambda url: url, "", "a token is needed"),

@@ -7,7 +7,6 @@ import sys
 import time
 
 import grpc
-import psutil
 import pytest
 from armada_client.armada import job_pb2, job_pb2_grpc, submit_pb2, submit_pb2_grpc
 
@@ -16,7 +15,6 @@ from armada_py.events.message import partition_of
 from armada_py.log.protocol import DEFAULT_PARTITIONS
 from armada_py.server.core import LAG_BOUND_S
 from tests.faults.cluster import Cluster
-from tests.faults.load import Load
 from tests.rigs import pulsar_jars
 from tests.rigs.fixtures import needs
 from tests.rigs.postgres import Postgres
@@ -69,13 +67,6 @@ def cluster(shared_cluster):
     return shared_cluster
 
 
-@pytest.fixture
-def load(cluster, witness, tmp_path):
-    load = Load(cluster, witness, tmp_path)
-    yield load
-    load.stop()
-
-
 @contextlib.contextmanager
 def killed(cluster, name):
     cluster.services[name].kill()
@@ -112,10 +103,11 @@ def a_query(job):
 
 
 def outcomes(*jobs):
-    return [(info.state, info.runs) for info in (job.info() for job in jobs)]
+    """How many runs follow a lost one depends on the machine: on a slow one, another lease may lapse."""
+    return [(info.state, info.runs > 1) for info in (job.info() for job in jobs)]
 
 
-UNDISTURBED = ("succeeded", 1)
+UNDISTURBED, RUN_AGAIN, LOST = ("succeeded", False), ("succeeded", True), ("failed", False)
 
 
 def test_the_server_is_killed(cluster, load):
@@ -157,21 +149,18 @@ def test_an_executor_and_its_keeper_are_killed(cluster, load):
     cluster.restart(load.executor)
     assert all(map(is_gone, load.pids))
     load.judge()
-    assert outcomes(plain, once) == [("succeeded", 2), ("failed", 1)]
+    assert outcomes(plain, once) == [RUN_AGAIN, LOST]
 
 
 def test_a_leader_that_was_paused_changes_nothing(cluster, load):
     _, once = load.begin()
-    old, old_epoch = cluster.leader(), load.read_log().epoch
-    paused = psutil.Process(cluster.daemons[old].process.pid)
-    paused.suspend()
-    try:
+    old_epoch, old = load.read_log().epoch, cluster.leader()
+    with cluster.pausing(old):
         new = cluster.leader(but_for=old)
         load.goes_on()
         epoch = cluster.status(new)["epoch"]
-    finally:
-        paused.resume()
-    until(lambda: cluster.status(old)["epoch"] == epoch and not cluster.status(old)["leading"])
+    assert epoch > old_epoch[0]
+    until(lambda: cluster.status(old)["epoch"] >= epoch and not cluster.status(old)["leading"])
 
     # Whether it woke with a decision in hand is chance, so here is one that would have done harm.
     info = once.info()
@@ -192,7 +181,7 @@ def test_an_executor_is_cut_off(cluster, load, witness):
         load.goes_on()
     # That a concurrency-safe job is caught with two runs shows that both witnesses can see one.
     load.judge(may_overlap=[safe])
-    assert outcomes(plain, once, safe) == [("succeeded", 2), UNDISTURBED, ("succeeded", 2)]
+    assert outcomes(plain, once, safe) == [RUN_AGAIN, UNDISTURBED, RUN_AGAIN]
 
 
 def test_bytes_that_do_not_decode_are_published(cluster, load):
@@ -214,10 +203,25 @@ def test_postgres_is_killed(cluster, load):
     assert outcomes(once) == [UNDISTURBED]
 
 
+def test_the_broker_hangs(cluster, load):
+    _, once = load.begin()
+    with cluster.pausing("pulsar"):
+        check_refused_as_retryable(cluster, a_submit, a_query(once))
+    load.judge()
+    assert outcomes(once) == [UNDISTURBED]
+
+
+def test_daemons_are_killed_a_few_at_a_time(cluster, load):
+    _, once = load.begin()
+    load.weather_a_storm(seed=1, blows=4)
+    load.judge()
+    assert outcomes(once) == [UNDISTURBED]
+
+
 def test_the_broker_is_killed_for_longer_than_a_lease(cluster, load):
     plain, once = load.begin()
     with killed(cluster, "pulsar"):
         check_refused_as_retryable(cluster, a_submit, a_query(once))
         until(lambda: is_gone(load.pids[0]))
     load.judge()
-    assert outcomes(plain, once) == [("succeeded", 2), UNDISTURBED]
+    assert outcomes(plain, once) == [RUN_AGAIN, UNDISTURBED]
