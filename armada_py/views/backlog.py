@@ -1,5 +1,6 @@
 """What the fold has done that the views do not hold yet, and the step that writes it."""
 
+import asyncio
 from collections.abc import Awaitable, Collection
 
 from armada_py.errors import StorageError
@@ -7,6 +8,7 @@ from armada_py.events.message import Position
 from armada_py.log.follower import Follower
 from armada_py.state.fold import Folded, as_if_submitted
 from armada_py.state.model import State
+from armada_py.supervision import supervising
 from armada_py.views.projection import Write, writes_of
 from armada_py.views.store import Moves, OvertakenError, Positions, Views
 
@@ -25,14 +27,20 @@ class Backlog:
         self.positions = positions
         self._folded: list[Folded] = []
         self._size = 0
+        self._is_sent = False
         self._covers_from = [partition.ordinal for partition in state.partitions]
+        self.eased = asyncio.Event()
+        """Set when it may have ceased to be full."""
 
     def __bool__(self) -> bool:
         return bool(self._folded)
 
     @property
     def is_full(self) -> bool:
-        return self._size >= MAX_SIZE
+        """The next batch may be folded while the database merges the last. Any sooner, it would only slow the thread
+        that sends the rows, which needs the interpreter's lock for each packet.
+        """
+        return self._size >= (2 * MAX_SIZE if self._is_sent else MAX_SIZE)
 
     @property
     def has_gap(self) -> bool:
@@ -59,6 +67,7 @@ class Backlog:
     def drop_all(self) -> None:
         self._folded, self._size = [], 0
         self._covers_from = [partition.ordinal for partition in self._state.partitions]
+        self.eased.set()
 
     def begin_at_base(self) -> None:
         """For views that are new, on a log that is trimmed."""
@@ -89,7 +98,10 @@ class Backlog:
             for index, last in {folded.message.partition: folded.message for folded in unseen}.items():
                 moves[projection.name, index] = (starts[index], last.after)
         if moves:
-            await self._views.commit(writes, moves)
+            try:
+                await self._views.commit(writes, moves, self._on_sent)
+            finally:
+                self._is_sent = False
             self.positions.update((unit, position) for unit, (_, position) in moves.items())
         self._drop_written()
         return bool(moves)
@@ -99,21 +111,46 @@ class Backlog:
         if self.has_gap:
             self.begin_at_base()
 
-        async def write_all() -> None:
-            while self._folded and not self.has_gap:
-                try:
-                    await self.write(range(len(self._covers_from)))
-                except OvertakenError:
-                    await self.refresh()
-            self.drop_all()
+        due, has_read = asyncio.Event(), False
+
+        async def wait_for_room() -> None:
+            due.set()
+            while self.is_full:
+                self.eased.clear()
+                await self.eased.wait()
 
         def take(batch: list[Folded]) -> Awaitable[None] | None:
             self.add(batch)
-            return write_all() if self.is_full else None
+            return wait_for_room() if self.is_full else None
 
-        with follower.listening(take):
-            await follower.read_to_end()
-        await write_all()
+        async def read() -> None:
+            nonlocal has_read
+            with follower.listening(take):
+                await follower.read_to_end()
+            has_read = True
+            due.set()
+
+        async with supervising() as start:
+            start(read())
+            while self._folded or not has_read:
+                if self.is_full or has_read:
+                    await self._write_all()
+                else:
+                    due.clear()
+                    await due.wait()
+
+    async def _write_all(self) -> None:
+        if self.has_gap:  # The views were emptied under us.
+            self.drop_all()
+            return
+        try:
+            await self.write(range(len(self._covers_from)))
+        except OvertakenError:
+            await self.refresh()
+
+    def _on_sent(self) -> None:
+        self._is_sent = True
+        self.eased.set()
 
     def _our_positions(self) -> list[tuple[int, Position]]:
         ours = {projection.name for projection in self._views.projections}
@@ -124,6 +161,7 @@ class Backlog:
         kept = [folded for folded in self._folded if folded.message.ordinal >= needed[folded.message.partition]]
         self._folded, self._size = [], 0
         self.add(kept)
+        self.eased.set()
         for partition in self._state.partitions:
             reached = min(needed[partition.index], partition.ordinal)
             self._covers_from[partition.index] = max(self._covers_from[partition.index], reached)

@@ -113,6 +113,7 @@ class Ingester:
             if not self.problem:
                 logs.warning("cannot write the views; trying until it works", cause=str(error))
             self.problem, self._is_stale = str(error), True
+            self._backlog.eased.set()
         if self._backlog or self._is_stale:
             self._news.set()
         if self._backlog.is_full:
@@ -147,7 +148,8 @@ class Ingester:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FOLD_WAIT_S):
                 while self._backlog.is_full and not self.problem:
-                    await self._passed.wait()
+                    self._backlog.eased.clear()
+                    await self._backlog.eased.wait()
         if self._backlog.is_full:
             self._backlog.drop_all()
 

@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import socket
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ from armada_py.views.projection import Row, Table, Write
 
 _WRITERS_LOCK = int.from_bytes(b"armada")
 _COPY_FROM_ROWS = 50
+_BINARY_TYPES = frozenset({"text", "bytea", "int8", "float8"})
+_WIDER = {"int2": "int8", "int4": "int8"}  # The driver may wrap a number that is too large. The server refuses it.
 _LOCK_WAIT_S = 10
 _IDLE_S = 5
 _IDLE_ALONE_S = 60
@@ -40,7 +43,7 @@ _DEFAULTS = {
 # and on stale ones the planner would rather read a whole state and sort it.
 _PLANNER = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off"
 _WORDS = {"?": "%s", "BLOB": "BYTEA", "TEXT": 'TEXT COLLATE "C"'}  # "C" is SQLite's order, in any locale.
-_WORD_OR_QUOTATION = re.compile(r"""'[^']*'|"[^"]*"|\?|\b(?:BLOB|TEXT)\b""")
+_WORD_OR_QUOTATION = re.compile(r"""'[^']*'|"[^"]*"|\?|\b(?:BLOB|(?<!AS )TEXT)\b""")
 _URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, with %-escapes in the password"
 
 
@@ -93,7 +96,7 @@ class Postgres:
 class PostgresConnection:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
-        self._staged: set[Table] = set()
+        self._staged: dict[Table, list[str]] = {}
         connection.execute(f"{_PLANNER}; SET lock_timeout = '{_LOCK_WAIT_S}s'")
         # libpq closes its descriptor when the connection breaks, and by then the number may be another file's.
         self._socket = socket.socket(fileno=os.dup(connection.fileno()))
@@ -140,14 +143,33 @@ class PostgresConnection:
             return self._bound(upsert(table, values(len(rows), len(table.columns))), flat)
         staging = f"pg_temp.staged_{table.name}"
         if table not in self._staged:
-            self._connection.execute(
-                f"CREATE TABLE {staging} AS SELECT {', '.join(table.columns)} FROM {table.name} WITH NO DATA"
-            )
-            self._staged.add(table)
-        with self._connection.cursor().copy(f"COPY {staging} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+            self._staged[table] = self._create_staging(staging, table)
+        if not self._copy_binary(staging, rows, self._staged[table]):
+            with self._connection.cursor().copy(f"COPY {staging} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
         return f"{upsert(table, f'SELECT * FROM {staging}')}; TRUNCATE {staging}".encode()
+
+    def _create_staging(self, staging: str, table: Table) -> list[str]:
+        """Returns the types of its columns."""
+        empty = self._connection.execute(f"SELECT {', '.join(table.columns)} FROM {table.name} LIMIT 0")
+        types = [_WIDER.get(column.type_display, column.type_display) for column in empty.description or ()]
+        columns = (f"{name}::int8" if kind == "int8" else name for name, kind in zip(table.columns, types, strict=True))
+        self._connection.execute(f"CREATE TABLE {staging} AS SELECT {', '.join(columns)} FROM {table.name} LIMIT 0")
+        return types
+
+    def _copy_binary(self, staging: str, rows: Sequence[Row], types: list[str]) -> bool:
+        """It costs both sides far less than text, but converts nothing. Says whether the rows could go this way."""
+        if not _BINARY_TYPES.issuperset(types):
+            return False
+        try:
+            with self._connection.cursor().copy(f"COPY {staging} FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(types)
+                for row in rows:
+                    copy.write_row(row)
+        except (TypeError, OverflowError, AttributeError, struct.error):  # The last two are the pure Python driver's.
+            return False
+        return True
 
     def _bound(self, sql: str, parameters: Sequence[Any]) -> bytes:
         """The driver quotes the values. With none left to bind, a statement goes as one message."""

@@ -58,6 +58,8 @@ def writes_of(projection: Projection, batch: Sequence[Folded]) -> list[Write]:
         tables: dict[Table, list[Row]] = {}
         for table, rows in projection.project(batch):
             tables.setdefault(table, []).extend(rows)
+        for table, rows in tables.items():
+            _check(projection, table, rows)
         return [(table, _one_for_each_key(table, _storable(rows))) for table, rows in tables.items() if rows]
     except Exception as error:
         raise StorageError(f"the {projection.name} projection failed: {_described(error)}") from error
@@ -79,6 +81,13 @@ def _loaded(entry_points: metadata.EntryPoints) -> Projection:
     if not isinstance(projection, Projection) or projection.name != first.name:
         raise ArmadaError(f"{first.value} is not a Projection named {quoted(first.name)}, as its entry point says")
     return projection
+
+
+def _check(projection: Projection, table: Table, rows: list[Row]) -> None:
+    if table not in projection.tables:
+        raise ValueError(f"{table.name} is not among its tables, so a rebuild would not empty it")
+    if widths := set(map(len, rows)) - {len(table.columns)}:
+        raise ValueError(f"{table.name} has {len(table.columns)} columns, and a row has {min(widths)} values")
 
 
 def _storable(rows: list[Row]) -> list[Row]:

@@ -1,9 +1,10 @@
 """The projections' rows, and how far into the log each has got."""
 
+import asyncio
 import contextlib
 import itertools
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from armada_py import logs
 from armada_py.errors import InvalidInputError
@@ -77,8 +78,12 @@ class Views:
             )
         return {(row[0], row[1]): Position(row[3], row[4]) for row in rows if row[2] == self._log_id}
 
-    async def commit(self, writes: Sequence[Write], moves: Moves) -> None:
-        """Stores rows and positions, or neither. Since each position must be where it was, no event counts twice."""
+    async def commit(self, writes: Sequence[Write], moves: Moves, on_sent: Callable[[], None] = lambda: None) -> None:
+        """Stores rows and positions, or neither. Since each position must be where it was, no event counts twice.
+
+        `on_sent` is called once the rest of the work is the database's.
+        """
+        loop = asyncio.get_running_loop()
         steps = [(*unit, self._log_id, to.ordinal, to.cursor, at) for unit, (at, to) in sorted(moves.items())]
         first = [step[:-1] for step in steps if not step[-1]]
         later = [step for step in steps if step[-1]]
@@ -90,6 +95,7 @@ class Views:
                     sql = template.format(values(len(some), len(some[0])))
                     if connection.change(sql, list(itertools.chain.from_iterable(some))) != len(some):
                         raise OvertakenError
+            loop.call_soon_threadsafe(on_sent)
 
         await self.database.write(move, writes)
 

@@ -14,7 +14,7 @@ from armada_py.views.info import job_info, run_info
 from armada_py.views.projection import Projection, Table
 from armada_py.views.queries import Queries
 from tests.histories import Cluster, job_id, plausible, run_id, submit
-from tests.views.ingesting import FIRST, ingested, listed, log_of, rebuilt, rows, sizes
+from tests.views.ingesting import FIRST, ingested, listed, log_of, on_postgres, on_sqlite, rebuilt, rows, sizes
 
 HOSTILE = ["'; DROP TABLE jobs; --", '" OR ""="', "%", "_", "?", ":name", "%s", "%(a)s", "$1", "$$", "é😀", "NULL"]
 HOSTILE += ["a\0b", "\\", "\\'", "\\N", "\n\\.\n", "a\tb\r\n", "\\u0000", "\\x00", " ", "\ufeff", "\uffff"]
@@ -137,3 +137,36 @@ async def test_a_projection_that_is_wrong_gives_an_error_and_writes_nothing(open
     with pytest.raises(StorageError, match=cause):
         await ingested(views, log)
     assert (await rows(views), await views.positions()) == ({"sizes": []}, {})
+
+
+async def stored_by_a_projection(open_views, kind, rows_of_values, is_declared=True):
+    table = Table("things", ("number", "thing"), key=("number",))
+    create = f"CREATE TABLE things (number INTEGER PRIMARY KEY, thing {kind})"
+    projection = Projection("things", (table,) * is_declared, ((create,),), lambda _: [(table, rows_of_values)])
+    log = await log_of(plausible(1)[:1])
+    views = await ingested(await open_views(log, projections=[projection]), log)
+    return await views.database.query("SELECT CAST(thing AS TEXT) FROM things ORDER BY number")
+
+
+@in_each_way
+@pytest.mark.parametrize(("kind", "value"), [("TEXT", 7), ("DATE", "2030-01-02"), ("NUMERIC", 2.5), ("SMALLINT", -7)])
+async def test_a_value_is_converted_to_its_columns_type(open_views, copies, kind, value):
+    found = await stored_by_a_projection(open_views, kind, [(number, value) for number in range(copies)])
+    assert found == [(str(value),)] * copies
+
+
+@on_postgres
+@in_each_way
+@pytest.mark.parametrize("kind", ["SMALLINT", "INTEGER", "BIGINT"])
+async def test_a_number_too_large_for_its_column_is_refused_and_not_wrapped(open_views, copies, kind):
+    too_large = 1 << {"SMALLINT": 15, "INTEGER": 31, "BIGINT": 63}[kind]
+    with pytest.raises(StorageError, match="out of range"):
+        await stored_by_a_projection(open_views, kind, [(number, too_large) for number in range(copies)])
+
+
+@on_sqlite
+async def test_rows_of_the_wrong_width_or_for_a_table_that_is_not_declared_are_refused(open_views):
+    with pytest.raises(StorageError, match="things has 2 columns, and a row has 1 values"):
+        await stored_by_a_projection(open_views, "TEXT", [(1,), (2, "b", "c")])
+    with pytest.raises(StorageError, match="things is not among its tables"):
+        await stored_by_a_projection(open_views, "TEXT", [(1, "a")], is_declared=False)
