@@ -18,6 +18,7 @@ x-control-role: &control-role
   <<: *role
   environment: *stores
   networks: [stores]
+  stop_grace_period: 30s # A role waits for a store that does not answer for longer than the default 10 s.
   depends_on:
     pulsar: { condition: service_healthy }
     postgres: { condition: service_healthy }

@@ -134,10 +134,13 @@ def executor(
 
 
 def _serve(roles: list[str], arguments: dict[str, Any]) -> None:
+    from armada_py.cli.signals import exit_on_signals
+
+    exit_on_signals()
     from armada_py.cli.serving import serve
     from armada_py.cli.settings import settings_from
 
-    flags = arguments | {"resource": pairs("--resource", arguments.get("resource")) or None}
+    flags: dict[str, Any] = arguments | {"resource": pairs("--resource", arguments.get("resource")) or None}
     data, names = flags.pop("data"), flags.pop("names", None)
     url = _server_to_join(flags.pop("url"), flags["log"], flags["db"]) if "url" in flags else None
     serve(roles, settings_from(flags.pop("config"), flags), data, url, names or [])

@@ -43,4 +43,6 @@ def _from_file(path: str) -> Settings:
     settings, unknown_keys = load_settings(path, Settings)
     if unknown_keys:  # Unlike a job file's. With `log` misspelt, a daemon would quietly start a cluster of its own.
         raise InvalidInputError(unknown_keys[0].replace("unknown key, ignored", "unknown key"))
+    if settings == Settings():  # As when a template or a copy has failed.
+        remark(f"warning: {path} changes no setting")
     return settings

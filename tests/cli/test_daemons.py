@@ -1,6 +1,8 @@
 """Each role in a process of its own, on a shared data folder and on Pulsar with PostgreSQL."""
 
 import json
+import os
+import signal
 import socket
 import sys
 import types
@@ -94,19 +96,24 @@ def test_a_server_is_not_ready_while_its_database_is_away_and_keeps_no_password(
     import psycopg
 
     url = urlsplit(postgres_url)
-    server = start("up", "--data", tmp_path, "--cpus", 0, "--db", postgres_url).ready()
+    server = start("up", "--data", tmp_path, "--cpus", 1, "--db", postgres_url).ready()
     with psycopg.connect(url._replace(path="/postgres").geturl(), autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {url.path[1:]} ALLOW_CONNECTIONS false")
         admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", (url.path[1:],))
         problems = until(lambda: server.status()["problems"])
         assert get(f"{server.http_url}/health")[0] == 204
         assert "not ready" in armada("status", "--data", tmp_path, code=1).stdout
-        admin.execute(f"ALTER DATABASE {url.path[1:]} ALLOW_CONNECTIONS true")
-    server.until_ready_over_http()
+        with Client(data=tmp_path) as client:
+            job = client.submit("echo meanwhile; touch ran", workdir=str(tmp_path))
+            until((tmp_path / "ran").exists)
+            admin.execute(f"ALTER DATABASE {url.path[1:]} ALLOW_CONNECTIONS true")
+            server.until_ready_over_http()
+            assert job.wait().succeeded
+            until(lambda: job.output() == "meanwhile\n")
     assert server.stop() == 0
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert url.password not in f"{problems}{server.stderr}{stored}"
-    assert armada("jobs", "--data", tmp_path, "-o", "json", env={"PGPASSWORD": url.password}).stdout == "[]\n"
+    assert job.job_id in armada("jobs", "--data", tmp_path, env={"PGPASSWORD": url.password}).stdout
 
 
 def test_a_role_that_is_still_starting_is_alive_not_ready_and_stops_on_term(start, tmp_path):
@@ -124,6 +131,15 @@ def test_a_role_that_is_still_starting_is_alive_not_ready_and_stops_on_term(star
             ingester.process.terminate()
             until(lambda: "stopping" in ingester.stderr)
     assert ingester.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+def test_a_role_that_has_not_yet_read_its_settings_stops_as_cleanly(how, start, tmp_path):
+    os.mkfifo(config := tmp_path / "config.yaml")
+    scheduler = start("scheduler", "--data", tmp_path / "data", "--config", config)
+    with config.open("w"):
+        assert scheduler.stop(how) == 0
+    assert (scheduler.stderr, list(tmp_path.iterdir())) == ("", [config])
 
 
 def refusal(*words, tmp_path):

@@ -97,8 +97,14 @@ def test_a_wrong_value_is_named_with_its_origin_and_no_secret(load, content, env
 
 def test_a_misspelt_variable_gets_a_warning_and_those_of_kubernetes_none(load, capsys):
     env = {"ARMADA_PORT": "tcp://armada:50051", "ARMADA_PULSAR_SERVICE_HOST": "x", "ARMADA_PULSAR_TOKN": "hunter2"}
-    assert load(env=env) == Settings()
+    assert load("httpPort: 1", env) == Settings(http_port=1)
     assert capsys.readouterr().err == 'warning: ARMADA_PULSAR_TOKN is no setting. Did you mean "ARMADA_PULSAR_TOKEN"?\n'
+
+
+@pytest.mark.parametrize("content", ["", "# log: pulsar://host/events\n"])
+def test_a_file_with_nothing_in_it_gets_a_warning(load, content, capsys):
+    assert load(content) == Settings()
+    assert capsys.readouterr().err == "warning: c.yaml changes no setting\n"
 
 
 @pytest.mark.parametrize(
@@ -123,14 +129,16 @@ class Nested(msgspec.Struct, frozen=True):
     optional: Span | None = None
     pools: dict[str, Span] = {}
     steps: Annotated[tuple[int, ...], msgspec.Meta(max_length=3)] | None = None
+    ladder: tuple[Span, ...] = ()
     text: str = ""
 
 
 def test_variables_reach_settings_of_any_shape_and_a_sections_apply_together(monkeypatch):
     env = {"SPAN_LOW": "5", "SPAN_HIGH": "9", "OPTIONAL": "high=4", "POOLS": "{gpu: {high: 2}}", "STEPS": "1, 2"}
-    for name, value in (env | {"TEXT": "[a,b=c"}).items():
+    for name, value in (env | {"LADDER": "[{high: 3}, {}]", "TEXT": "[a,b=c"}).items():
         monkeypatch.setenv(f"ARMADA_{name}", value)
-    assert with_environment(Nested()) == Nested(Span(5, 9), Span(0, 4), {"gpu": Span(0, 2)}, (1, 2), "[a,b=c")
+    wanted = Nested(Span(5, 9), Span(0, 4), {"gpu": Span(0, 2)}, (1, 2), (Span(0, 3), Span()), "[a,b=c")
+    assert with_environment(Nested()) == wanted
     monkeypatch.setenv("ARMADA_SPAN_HIGH", "4")
     with pytest.raises(InvalidInputError, match=r"^ARMADA_SPAN_LOW, ARMADA_SPAN_HIGH: low is above high$"):
         with_environment(Nested())
