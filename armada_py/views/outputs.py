@@ -50,8 +50,8 @@ class Outputs:
         return frames, pieces[-1][0] if pieces else offset
 
     async def delete(self, run_ids: Sequence[str]) -> None:
-        if run_ids:
-            await self._migrate()
+        """It makes no table, since that would wait for the lock that pruning holds."""
+        if run_ids and await self._database.call(lambda connection: connection.has_table("outputs")):
             sql = f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})"
             await self._database.call(lambda connection: connection.change(sql, without_nul(run_ids)))
 

@@ -1,7 +1,9 @@
 """Taking long-finished jobs out of the views. The log keeps them, so a rebuild brings them back."""
 
+import asyncio
 import functools
 import itertools
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -14,6 +16,9 @@ from armada_py.views.ingester import catch_up
 from armada_py.views.store import Views
 
 _JOBS_PER_TRANSACTION = 500
+_WORK_S = 0.5
+_REST_S = 0.11
+"""SQLite has no queue for its lock: a waiting writer looks again every 0.1 s, and would seldom find it free."""
 _EMPTY = " AND ".join(f"{state} = 0" for state in JobState)
 
 
@@ -39,6 +44,7 @@ async def prune(
     """
     database, total = views.database, 0
     follower, backlog = await catch_up(views, log, snapshots)
+    rested_s = time.monotonic()
     for state in filter(lambda state: state.ended, JobState):
         while True:
             async with database.one_transaction():
@@ -50,6 +56,9 @@ async def prune(
                     break
                 await delete_output(await database.write(functools.partial(_delete, jobs=jobs, state=state)))
             total += len(jobs)
+            if not database.adapter.is_shared and time.monotonic() - rested_s > _WORK_S:
+                await asyncio.sleep(_REST_S)
+                rested_s = time.monotonic()
     await database.write(_delete_unused_shapes, alone=True)
     return total
 

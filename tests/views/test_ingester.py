@@ -7,6 +7,7 @@ import pytest
 
 from armada_py.errors import StorageError
 from armada_py.events import Event, build
+from armada_py.log import protocol
 from armada_py.log.protocol import Base, whole
 from armada_py.replay.jobs import replay
 from armada_py.state import snapshot
@@ -74,6 +75,24 @@ async def test_any_batching_interleaving_and_restarts_give_the_rows_of_a_rebuild
     assert live == await rebuilt(await log_of(make(seed)))
     await rebuild(views, log)
     assert await rows(views) == live
+
+
+@pytest.mark.parametrize("rivals", [1, 3])
+async def test_a_long_log_is_folded_while_it_is_written_and_little_of_it_is_held(open_views, monkeypatch, rivals):
+    log, sizes_held, add = await log_of(HISTORY), [], backlog_module.Backlog.add
+    expected = await rebuilt(log)
+
+    def watched(backlog, batch):
+        add(backlog, batch)
+        sizes_held.append(len(backlog._folded))
+
+    monkeypatch.setattr(backlog_module.Backlog, "add", watched)
+    monkeypatch.setattr(backlog_module, "MAX_SIZE", 8)
+    monkeypatch.setattr(protocol, "BATCH_MESSAGES", 2)
+    everyone = [await open_views(log) for _ in range(rivals)]
+    await asyncio.gather(*(ingested(views, log) for views in everyone))
+    assert await rows(everyone[0]) == expected
+    assert max(sizes_held) <= 2 * 8 + 2 < len(HISTORY) / 3
 
 
 @pytest.mark.parametrize("max_backlog", [5, 20_000])

@@ -19,7 +19,7 @@ from armada_py.views.queries import JobFilter, Queries
 from tests.histories import plausible, records
 from tests.rigs.fixtures import needs
 from tests.rigs.postgres import Postgres
-from tests.views.ingesting import ingested, ingesting, log_of, on_postgres, on_sqlite, rebuilt, rows, written
+from tests.views.ingesting import ingested, ingesting, log_of, on_postgres, on_sqlite, prune, rebuilt, rows, written
 from tests.waiting import eventually
 
 HISTORY = plausible(1)
@@ -224,3 +224,16 @@ async def test_a_server_that_hangs_keeps_no_process_from_stopping(server):
 async def test_a_database_that_could_not_hold_every_name_is_refused(server):
     error = await error_from(await new_database(server, "latin", "TEMPLATE template0 ENCODING 'LATIN1'"))
     assert "has the encoding LATIN1" in str(error)
+
+
+@on_sqlite
+async def test_a_user_who_only_owns_the_database_can_ingest_prune_and_rebuild(open_views, server, monkeypatch):
+    monkeypatch.setattr(postgres, "_COPY_FROM_ROWS", 2)
+    async with contextlib.aclosing(Database(adapter_for(server.url))) as admin:
+        await admin.call(lambda connection: connection.change("CREATE USER plain PASSWORD 'p@ss/word'"))
+    address = (await new_database(server, "plain", "OWNER plain")).rpartition("@")[2]
+    log = await log_of(HISTORY)
+    views = await open_views(log, url=f"postgresql://plain:p%40ss%2Fword@{address}")
+    assert await prune(views, log)
+    await ingester.rebuild(views, log)
+    assert await rows(views) == await rebuilt(log)
