@@ -51,9 +51,13 @@ class Outputs:
 
     async def delete(self, run_ids: Sequence[str]) -> None:
         """It makes no table, since that would wait for the lock that pruning holds."""
-        if run_ids and await self._database.call(lambda connection: connection.has_table("outputs")):
-            sql = f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})"
-            await self._database.call(lambda connection: connection.change(sql, without_nul(run_ids)))
+
+        def delete(connection: Connection) -> None:
+            if connection.has_table("outputs"):
+                connection.change(f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})", without_nul(run_ids))
+
+        if run_ids:
+            await self._database.call(delete)
 
     async def _migrate(self) -> None:
         """On first use, since a single machine never needs this table."""

@@ -92,7 +92,8 @@ def _check(projection: Projection, table: Table, rows: list[Row]) -> None:
 
 def _storable(rows: list[Row]) -> list[Row]:
     try:
-        if b"\\u0000" not in msgspec.json.encode(rows):  # Ten times as quick as looking at each value.
+        encoded = msgspec.json.encode(rows)  # Ten times as quick as looking at each value.
+        if b"\\" not in encoded or b"\\u0000" not in encoded:  # And so is a search for a single byte.
             return rows
     except UnicodeEncodeError:
         rows = [[_without_surrogates(value) if isinstance(value, str) else value for value in row] for row in rows]

@@ -14,9 +14,8 @@ from armada_py.views.tables import JobRow, RunRow
 def changed_jobs(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
     """Every job that the batch changed, with its state before the batch, or None if it is new."""
     changed: dict[Job, JobState | None] = {}
-    for folded in batch:
-        for job, before in folded.changes.items():
-            changed.setdefault(job, before)
+    for folded in reversed(batch):  # So that the earliest state is the one that stays.
+        changed.update(folded.changes)
     return changed
 
 
