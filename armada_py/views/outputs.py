@@ -50,10 +50,14 @@ class Outputs:
         return frames, pieces[-1][0] if pieces else offset
 
     async def delete(self, run_ids: Sequence[str]) -> None:
+        """It makes no table, since that would wait for the lock that pruning holds."""
+
+        def delete(connection: Connection) -> None:
+            if connection.has_table("outputs"):
+                connection.change(f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})", without_nul(run_ids))
+
         if run_ids:
-            await self._migrate()
-            sql = f"DELETE FROM outputs WHERE run_id IN ({marks(len(run_ids))})"
-            await self._database.call(lambda connection: connection.change(sql, run_ids))
+            await self._database.call(delete)
 
     async def _migrate(self) -> None:
         """On first use, since a single machine never needs this table."""

@@ -58,6 +58,8 @@ def writes_of(projection: Projection, batch: Sequence[Folded]) -> list[Write]:
         tables: dict[Table, list[Row]] = {}
         for table, rows in projection.project(batch):
             tables.setdefault(table, []).extend(rows)
+        for table, rows in tables.items():
+            _check(projection, table, rows)
         return [(table, _one_for_each_key(table, _storable(rows))) for table, rows in tables.items() if rows]
     except Exception as error:
         raise StorageError(f"the {projection.name} projection failed: {_described(error)}") from error
@@ -81,9 +83,17 @@ def _loaded(entry_points: metadata.EntryPoints) -> Projection:
     return projection
 
 
+def _check(projection: Projection, table: Table, rows: list[Row]) -> None:
+    if table not in projection.tables:
+        raise ValueError(f"{table.name} is not among its tables, so a rebuild would not empty it")
+    if widths := set(map(len, rows)) - {len(table.columns)}:
+        raise ValueError(f"{table.name} has {len(table.columns)} columns, and a row has {min(widths)} values")
+
+
 def _storable(rows: list[Row]) -> list[Row]:
     try:
-        if b"\\u0000" not in msgspec.json.encode(rows):  # Ten times as quick as looking at each value.
+        encoded = msgspec.json.encode(rows)  # Ten times as quick as looking at each value.
+        if b"\\" not in encoded or b"\\u0000" not in encoded:  # And so is a search for a single byte.
             return rows
     except UnicodeEncodeError:
         rows = [[_without_surrogates(value) if isinstance(value, str) else value for value in row] for row in rows]

@@ -14,9 +14,8 @@ from armada_py.views.tables import JobRow, RunRow
 def changed_jobs(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
     """Every job that the batch changed, with its state before the batch, or None if it is new."""
     changed: dict[Job, JobState | None] = {}
-    for folded in batch:
-        for job, before in folded.changes.items():
-            changed.setdefault(job, before)
+    for folded in reversed(batch):  # So that the earliest state is the one that stays.
+        changed.update(folded.changes)
     return changed
 
 
@@ -47,7 +46,7 @@ def job_row(job: Job) -> JobRow:
         job.client_id,
         job.array_index,
         *_digests(job.shape.data),
-        job.state.value,
+        str(job.state),
         job.priority,
         len(job.runs),
         run.node if run else "",
@@ -78,7 +77,7 @@ def run_rows(job: Job) -> Iterator[RunRow]:
             run.executor,
             run.node,
             run.pool,
-            run.state.value,
+            str(run.state),
             result.exit_code,
             result.signal,
             result.peak_memory_bytes,

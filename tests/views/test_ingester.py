@@ -7,6 +7,7 @@ import pytest
 
 from armada_py.errors import StorageError
 from armada_py.events import Event, build
+from armada_py.log import protocol
 from armada_py.log.protocol import Base, whole
 from armada_py.replay.jobs import replay
 from armada_py.state import snapshot
@@ -37,6 +38,7 @@ from tests.views.ingesting import (
     log_of,
     on_postgres,
     on_sqlite,
+    prune,
     ran,
     rebuilt,
     rows,
@@ -73,6 +75,24 @@ async def test_any_batching_interleaving_and_restarts_give_the_rows_of_a_rebuild
     assert live == await rebuilt(await log_of(make(seed)))
     await rebuild(views, log)
     assert await rows(views) == live
+
+
+@pytest.mark.parametrize("rivals", [1, 3])
+async def test_a_long_log_is_folded_while_it_is_written_and_little_of_it_is_held(open_views, monkeypatch, rivals):
+    log, sizes_held, add = await log_of(HISTORY), [], backlog_module.Backlog.add
+    expected = await rebuilt(log)
+
+    def watched(backlog, batch):
+        add(backlog, batch)
+        sizes_held.append(len(backlog._folded))
+
+    monkeypatch.setattr(backlog_module.Backlog, "add", watched)
+    monkeypatch.setattr(backlog_module, "MAX_SIZE", 8)
+    monkeypatch.setattr(protocol, "BATCH_MESSAGES", 2)
+    everyone = [await open_views(log) for _ in range(rivals)]
+    await asyncio.gather(*(ingested(views, log) for views in everyone))
+    assert await rows(everyone[0]) == expected
+    assert max(sizes_held) <= 2 * 8 + 2 < len(HISTORY) / 3
 
 
 @pytest.mark.parametrize("max_backlog", [5, 20_000])
@@ -179,6 +199,24 @@ async def test_an_id_that_is_submitted_again_once_forgotten_is_a_job_of_its_own(
     assert await queries.runs_of([job_id(1)]) == []
     assert len(await queries.runs([run_id(11)])) == 1
     assert await rows(views) == await rebuilt(log)
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+async def test_a_submit_that_is_sent_again_once_forgotten_counts_once(open_views, is_pruned):
+    cluster = Cluster()
+    cluster.publish(submit(1))
+    cluster.publish(*ran(1))
+    cluster.publish(Event(tombstonesExpired={"horizon_ns": cluster.now_ns + 1}))
+    assert cluster.state.find(job_id(1)) is None
+    log = await log_of(cluster.messages)
+    views = await ingested(await open_views(log), log)
+    if is_pruned:
+        await prune(views, log)
+    before = await rows(views)
+    await log.append(records(cluster.messages))
+    after = await rows(await ingested(views, log))
+    assert after == before
+    assert sum((await Queries(views.database).counts(JobFilter())).values()) == (0 if is_pruned else 1)
 
 
 async def trimmed_log():
