@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from armada_py.spec.job import JobSpec
     from armada_py.state.states import JobState, RunState
+    from armada_py.views.answers import Explanation, Preview, ShareInfo
     from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "AuthenticationError",
     "Client",
     "EventInfo",
+    "Explanation",
     "InvalidInputError",
     "JobHandle",
     "JobInfo",
@@ -40,9 +42,11 @@ __all__ = [
     "NodeInfo",
     "NotFoundError",
     "Outcome",
+    "Preview",
     "QueueInfo",
     "RunInfo",
     "RunState",
+    "ShareInfo",
     "StorageError",
     "Submitter",
     "UnavailableError",
@@ -53,6 +57,7 @@ _HOMES = (
     "errors",
     "state.states",
     "spec.job",
+    "views.answers",
     "views.info",
     "api.calls",
     "client.submitter",

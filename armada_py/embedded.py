@@ -18,8 +18,11 @@ from armada_py.client.blocking import Client
 from armada_py.client.operations import Operations
 from armada_py.errors import UnavailableError
 from armada_py.executor.settings import ExecutorSettings
+from armada_py.policy.config import SchedulerConfig
 from armada_py.server.roles import Parting, run_roles
 from armada_py.server.settings import Settings
+from armada_py.spec.fields import refuse_unknown
+from armada_py.spec.settings import as_setting
 from armada_py.spec.values import as_int, as_mapping, as_quantity
 
 R = TypeVar("R")
@@ -35,6 +38,7 @@ class LocalCluster:
 
     Jobs run in the current folder. Without `data` the log is temporary, and leaving the block stops every job. With
     it, leaving the block is like stopping `armada up` there. By default jobs may use all that the machine has.
+    `scheduler` is that section of a config file.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class LocalCluster:
         memory: float | str | None = None,
         gpus: int | None = None,
         resources: Mapping[str, float | str] | None = None,
+        scheduler: Mapping[str, Any] | None = None,
     ) -> None:
         check_folder(data)
         named = as_mapping({} if resources is None else resources, ("resources",))
@@ -54,7 +59,8 @@ class LocalCluster:
             gpus=None if gpus is None else as_int(gpus, ("gpus",), 0, _MAX_GPUS),
             resources={name: as_quantity(amount, ("resources", name)) for name, amount in named.items()},
         )
-        self._settings = Settings(port=0, executor=executor)
+        config = as_setting(SchedulerConfig, {} if scheduler is None else scheduler, ("scheduler",), refuse_unknown)
+        self._settings = Settings(port=0, executor=executor, scheduler=config)
         self._data = data
         self._open: tuple[asyncio.Task[None], asyncio.Event] | None = None
 

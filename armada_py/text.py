@@ -1,7 +1,7 @@
 """Users' text on its way into messages, tables and terminals."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -21,3 +21,23 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
     return f" Did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str], noun: str, limit: int = 5) -> str:
+    """Such as `nodes "a", "b" and 3 more`."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return f"{noun}{'s' * (len(names) != 1)} {', '.join(map(quoted, names[:limit]))}{more}"
+
+
+def span(seconds: float) -> str:
+    """A length of time in its two largest units, such as `4m` or `1h30m`."""
+    left, parts = max(int(seconds), 0), []
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, length)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "under 1s"

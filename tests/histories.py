@@ -8,12 +8,13 @@ from collections import defaultdict
 import msgspec
 from hypothesis import strategies as st
 
-from armada_py.events import Event, EventSequence, build, ids
+from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Message, Record, partition_of
 from armada_py.log.protocol import MAX_PAYLOAD_BYTES
 from armada_py.policy.index import Index
 from armada_py.policy.rounds import Facts, decide
+from armada_py.spec.graph import parents_of
 from armada_py.spec.job import JobSpec
 from armada_py.spec.submit import templates
 from armada_py.state import snapshot
@@ -39,7 +40,18 @@ def run_id(number):
 
 
 def submit(number, **spec):
-    return build.submit(job_id(number), next(templates(JobSpec("true", **spec))))
+    return submits(number, **spec)[0]
+
+
+def submits(first, **spec):
+    """An event for each member of an array or gang, with ids that count up. Parents are given by id."""
+    job = JobSpec("true", **spec)
+    parents = [{"job_id": edge.parent, "on": edge.on} for edge in parents_of([[job]]).get((0, 0), ())]
+    members = templates(job, first_id=job_id(first))
+    events = [build.submit(job_id(number), template) for number, template in enumerate(members, first)]
+    for event in events if parents else ():
+        event.submitJob.options.MergeFrom(pb.JobOptions(after=parents))
+    return events
 
 
 def registered(name, pool="default", **amounts):
@@ -63,6 +75,7 @@ class Cluster:
         self.now_ns = START_NS
         self.settled = (0,) * partitions
         self.rounds = 0
+        self.wake_ns = None
 
     def append(self, partition, payload):
         ordinal = self.state.partitions[partition].ordinal
@@ -96,6 +109,7 @@ class Cluster:
 
     def carry_out(self, plan):
         self.rounds += bool(plan.sequences)
+        self.wake_ns = plan.wake_ns
         if plan.unsettled:
             self.settled = tuple(partition.ordinal for partition in self.state.partitions)
         for partition, sequence in plan.sequences:
@@ -286,10 +300,13 @@ def value_of(state):
     """All that a state holds, in a form that compares. It does not go through snapshots, so it can test them."""
 
     def plain(shared):
-        return [getattr(shared, name) for name in shared.__slots__ if name not in ("jobs", "_terms")]
+        return [getattr(shared, name) for name in shared.__slots__ if name not in ("jobs", "gangs", "_terms")]
+
+    def gangs_of(job_set):
+        return sorted((gang, sorted(members)) for gang, members in job_set.gangs.items())
 
     partitions = [
-        vars(each) | {"job_sets": sorted((key, list(job_set.jobs)) for key, job_set in each.job_sets.items())}
+        vars(each) | {"job_sets": sorted((key, list(one.jobs), gangs_of(one)) for key, one in each.job_sets.items())}
         for each in state.partitions
     ]
     return msgspec.msgpack.decode(msgspec.msgpack.encode([state.control, partitions], enc_hook=plain))

@@ -13,6 +13,7 @@ import msgspec
 from armada_py.events.message import Message
 from armada_py.log.protocol import Base
 from armada_py.state.states import JobState
+from armada_py.views.answers import Explanation, Preview
 from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
 R = TypeVar("R")
@@ -100,6 +101,25 @@ class Submit(Call[dict[str, str]], frozen=True):
     sequences: list[bytes]
 
 
+class DryRun(Call[list[Preview]], frozen=True):
+    """As `Submit`, but it only says what would become of each job."""
+
+    sequences: list[bytes]
+
+
+class Rerun(Call[dict[str, str]], frozen=True):
+    """Of the jobs that are named, or of a queue's job set. Answers with the new id for each job that runs again."""
+
+    job_ids: list[str] = []
+    job_set: tuple[str, str] | None = None
+    states: tuple[JobState, ...] = ()
+    into: str | None = None
+
+
+class Why(Call[Explanation], frozen=True):
+    job_id: str
+
+
 class Cancel(Call[Outcome], frozen=True):
     job_ids: list[str]
     reason: str = ""
@@ -143,6 +163,10 @@ class PutQueue(Call[None], frozen=True):
     labels: Mapping[str, str] | None = None
     details: bytes | None = None
     must_exist: bool = False
+    parent: str | None = None
+    pool: str | None = None
+    """An empty parent or pool is none."""
+    limits: Mapping[str, str] | None = None
 
 
 class DeleteQueue(Call[bool], frozen=True):
@@ -152,9 +176,11 @@ class DeleteQueue(Call[bool], frozen=True):
 
 
 class CheckQueue(Call[None], frozen=True):
-    """Fails as a submit to this queue would."""
+    """Fails as a submit to this queue would, of a job with this class and pool."""
 
     name: str
+    priority_class: str = ""
+    pool: str = ""
 
 
 class ListQueues(Call[list[QueueInfo]], frozen=True):

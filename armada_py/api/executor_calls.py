@@ -3,7 +3,7 @@
 import msgspec
 
 from armada_py.api.calls import Call, Stream
-from armada_py.state.model import Reason
+from armada_py.state.model import Reason, Seat
 
 LOCAL_EXECUTOR = "local"
 """The executor inside `armada up` on a data folder's own log. Its output stays in that folder."""
@@ -33,6 +33,10 @@ class Lease(msgspec.Struct, frozen=True, gc=False):
     assigned: bool
     """Whether the log says that the executor has taken it."""
     stop: Reason | None
+    memory_milli: int = 0
+    """In place of what its shape asks for."""
+    seat: Seat | None = None
+    rendezvous: bytes = b""
 
 
 class Orders(msgspec.Struct, frozen=True, gc=False):
@@ -48,6 +52,10 @@ class Join(Call[list[Lease] | None], frozen=True):
 
     who: Identity
     capacity_milli: dict[str, int]
+    pool: str = ""
+    labels: dict[str, str] = {}
+    taints: list[str] = []
+    address: str = ""
 
 
 class Renew(Call[float], frozen=True):

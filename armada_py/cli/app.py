@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from armada_py import logs
-from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit
+from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit, why
 from armada_py.cli.options import Data, Url
 
 
@@ -70,6 +70,8 @@ def _build() -> typer.Typer:
         inspecting.wait,
         inspecting.watch,
         inspecting.logs,
+        why.why,
+        why.rerun,
         steering.cancel,
         steering.reprioritize,
         steering.preempt,

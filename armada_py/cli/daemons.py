@@ -25,6 +25,12 @@ Anonymous = Annotated[
 ]
 Memory = Annotated[str | None, typer.Option(metavar="Q", help="Memory to offer. By default, all.")]
 Resource = Annotated[list[str] | None, typer.Option(metavar="NAME=Q", help="Any other resource to offer.")]
+Pool = Annotated[str | None, typer.Option(metavar="NAME", help="The pool that this machine joins.")]
+Label = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For jobs' node selectors.")]
+Taint = Annotated[list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only jobs that tolerate it run here.")]
+Address = Annotated[
+    str | None, typer.Option(metavar="HOST", help="How gangs reach this machine. By default, its name.")
+]
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The executor's. By default, from the host's.")
 ]
@@ -48,6 +54,10 @@ def up(
     gpus: Gpus = None,
     resource: Resource = None,
     name: Name = None,
+    pool: Pool = None,
+    label: Label = None,
+    taint: Taint = None,
+    address: Address = None,
 ) -> None:
     """Run every role in one process.
 
@@ -124,6 +134,10 @@ def executor(
     gpus: Gpus = None,
     resource: Resource = None,
     name: Name = None,
+    pool: Pool = None,
+    label: Label = None,
+    taint: Taint = None,
+    address: Address = None,
 ) -> None:
     """Run jobs on this machine.
 
@@ -140,7 +154,10 @@ def _serve(roles: list[str], arguments: dict[str, Any]) -> None:
     from armada_py.cli.serving import serve
     from armada_py.cli.settings import settings_from
 
-    flags: dict[str, Any] = arguments | {"resource": pairs("--resource", arguments.get("resource")) or None}
+    flags: dict[str, Any] = arguments | {
+        name: pairs(f"--{name}", arguments.get(name)) or None for name in ("resource", "label")
+    }
+    flags["taint"] = flags.get("taint") or None
     data, names = flags.pop("data"), flags.pop("names", None)
     url = _server_to_join(flags.pop("url"), flags["log"], flags["db"]) if "url" in flags else None
     serve(roles, settings_from(flags.pop("config"), flags), data, url, names or [])

@@ -62,12 +62,13 @@ def job(job_id: JobId, output: Output = Format.TEXT, data: Data = None, url: Url
     from armada_py.api import calls
     from armada_py.cli import printing
     from armada_py.cli.connecting import with_api
+    from armada_py.views.info import fate
 
     async def show(api: calls.Api) -> None:
         info, runs = await api.call(calls.GetJob(job_id.lower())), await api.call(calls.GetRuns(job_id.lower()))
         if output is Format.JSON:
             return printing.print_json({"job": info, "runs": runs})
-        print(printable(f"job {info.job_id} ({printing.label(info)}) {printing.fate(info)}"))
+        print(printable(f"job {info.job_id} ({printing.label(info)}) {fate(info)}"))
         print(printable(f"queue {quoted(info.queue)}, job set {quoted(info.job_set)}, priority {info.priority}"))
         print(printable(f"submitted {printing.local_time(info.submitted)} by {info.owner}: {shlex.join(info.command)}"))
         rows = [
@@ -102,11 +103,12 @@ def wait(
 
     from armada_py.api import calls
     from armada_py.cli.connecting import with_api
-    from armada_py.cli.printing import fate, label, print_json, remark, tally
+    from armada_py.cli.printing import label, print_json, remark, tally
     from armada_py.cli.screen import Screen
     from armada_py.spec.quantities import parse_seconds
     from armada_py.state.states import JobState
     from armada_py.supervision import supervising
+    from armada_py.views.info import fate
 
     try:
         timeout_s = None if timeout is None else parse_seconds(timeout)
@@ -218,5 +220,8 @@ def nodes(output: Output = Format.TEXT, data: Data = None, url: Url = None) -> N
     for node in found:
         taken, capacity = amounts(node.allocated), amounts(node.capacity)
         use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in capacity)
-        rows.append((node.name, node.executor, node.status, node.runs, use, node.cordon_reason))
-    return print_table(("node", "executor", "status", "runs", "taken", "cordon"), rows)
+        labels, taints = ",".join(map("=".join, node.labels.items())), ",".join(node.taints)
+        rows.append(
+            (node.name, node.executor, node.pool, node.status, node.runs, use, labels, taints, node.cordon_reason)
+        )
+    return print_table(("node", "executor", "pool", "status", "runs", "taken", "labels", "taints", "cordon"), rows)

@@ -9,7 +9,7 @@ from armada_py.cli.printing import remark
 from armada_py.client.submitting import Submission
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.executor.launches import not_honoured, program_for
-from armada_py.spec.job import JobSpec
+from armada_py.spec.job import JobSpec, class_and_pool, count_of
 from armada_py.spec.submit import templates
 from armada_py.state.model import DEFAULT_QUEUE
 
@@ -18,6 +18,7 @@ class Work(msgspec.Struct, frozen=True):
     submissions: list[Submission]
     places: dict[str, str] = {}
     """Where a file names each queue."""
+    class_places: dict[tuple[str, str], str] = {}
 
     @property
     def jobs(self) -> Iterable[JobSpec]:
@@ -25,7 +26,7 @@ class Work(msgspec.Struct, frozen=True):
 
     @property
     def count(self) -> int:
-        return sum(job.array or 1 for job in self.jobs)
+        return sum(map(count_of, self.jobs))
 
 
 def read_work(
@@ -47,6 +48,8 @@ def read_work(
         work.submissions.append(
             Submission(in_queue, batch.job_set or default_job_set if job_set is None else job_set, jobs)
         )
+        for names, place in batch.class_places.items():
+            work.class_places.setdefault(names, place)
         if queue is None:
             work.places.setdefault(in_queue, batch.queue_place)
     return work
@@ -70,6 +73,13 @@ async def check_queues(api: calls.Api, work: Work, advice: str = "") -> None:
             place = f"{work.places[queue]}: " if queue in work.places else ""
             cause = f"{str(error).partition(' does not exist.')[0]} does not exist. {advice}" if advice else error
             raise NotFoundError(f"{place}{cause}") from None
+    for names in filter(any, dict.fromkeys(map(class_and_pool, work.jobs))):
+        try:
+            await api.call(calls.CheckQueue(DEFAULT_QUEUE, *names))
+        except InvalidInputError as error:
+            raise InvalidInputError(
+                f"{work.class_places[names]}: {error}" if names in work.class_places else str(error)
+            ) from None
 
 
 def notice_what_is_not_used(work: Work) -> None:

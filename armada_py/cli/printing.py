@@ -68,19 +68,8 @@ def label(job: JobInfo, limit: int = _MAX_CELL) -> str:
     return _cut(job.name or words.strip(), limit) + ("" if job.array_index is None else f"[{job.array_index}]")
 
 
-def fate(job: JobInfo) -> str:
-    """Such as `failed: exited with code 3`."""
-    by = f" by {job.ended_by}" if job.ended_by else ""
-    after = f" after {job.runs} runs" if job.runs > 1 else ""
-    return f"{job.state}{by}{after}{': ' if job.message else ''}{job.message}"
-
-
 def tally(counts: Mapping[JobState, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in JobState if counts.get(state))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def local_time(moment: datetime | None) -> str:

@@ -19,6 +19,12 @@ Factor = Annotated[
 ]
 Cordoned = Annotated[bool | None, typer.Option("--cordon/--uncordon", help="A cordoned queue starts no jobs.")]
 Labels = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE,...", help="They replace the queue's labels.")]
+Parent = Annotated[str | None, typer.Option(metavar="QUEUE", help='The queue whose share it has a part of, or "".')]
+Pool = Annotated[str | None, typer.Option(metavar="NAME", help='Where its jobs run, or "" for any pool.')]
+Limits = Annotated[
+    list[str] | None,
+    typer.Option("--limit", metavar="RESOURCE=Q,...", help='The most that it may hold, such as gpu=8,cpu=25%, or "".'),
+]
 
 
 def create(
@@ -26,6 +32,9 @@ def create(
     priority_factor: Factor = None,
     cordon: Cordoned = None,
     labels: Labels = None,
+    parent: Parent = None,
+    pool: Pool = None,
+    limit: Limits = None,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
@@ -33,7 +42,10 @@ def create(
     """Create a queue. If it exists, it gets the settings that are given."""
     from armada_py.api.calls import PutQueue
 
-    _put([PutQueue(name, priority_factor, cordon, _labels(labels))], "Created", output, data, url)
+    request = PutQueue(
+        name, priority_factor, cordon, _pairs("--labels", labels), None, False, parent, pool, _pairs("--limit", limit)
+    )
+    _put([request], "Created", output, data, url)
 
 
 def create_from_file(
@@ -49,6 +61,8 @@ def create_from_file(
         return
     if file is None:
         raise InvalidInputError("name what to create: `create queue NAME` or `create -f FILE`")
+    import msgspec
+
     from armada_py.api.armada_queues import put_request
     from armada_py.cli.printing import remark
     from armada_py.spec.queue_files import load_queue_file
@@ -56,7 +70,11 @@ def create_from_file(
     queues, warnings = load_queue_file(file)
     for warning in warnings:
         remark(f"warning: {warning}")
-    _put([put_request(queue) for queue in queues], "Created", output, data, url)
+    requests = [
+        msgspec.structs.replace(put_request(each.queue), parent=each.parent, pool=each.pool, limits=each.limits)
+        for each in queues
+    ]
+    _put(requests, "Created", output, data, url)
 
 
 def update(
@@ -64,6 +82,9 @@ def update(
     priority_factor: Factor = None,
     cordon: Cordoned = None,
     labels: Labels = None,
+    parent: Parent = None,
+    pool: Pool = None,
+    limit: Limits = None,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
@@ -71,7 +92,10 @@ def update(
     """Change the settings that are given."""
     from armada_py.api.calls import PutQueue
 
-    _put([PutQueue(name, priority_factor, cordon, _labels(labels), must_exist=True)], "Updated", output, data, url)
+    request = PutQueue(
+        name, priority_factor, cordon, _pairs("--labels", labels), None, True, parent, pool, _pairs("--limit", limit)
+    )
+    _put([request], "Updated", output, data, url)
 
 
 def cordon(names: Names, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
@@ -108,7 +132,7 @@ def show_all(
     data: Data = None,
     url: Url = None,
 ) -> None:
-    """List queues, with how many jobs wait and run in each."""
+    """List queues, with their jobs, fair share, actual share and demand."""
     from armada_py.api import calls
     from armada_py.cli.connecting import call
     from armada_py.cli.printing import print_json
@@ -139,11 +163,16 @@ def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None
     from armada_py.api import calls
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import print_json
+    from armada_py.state.model import DEFAULT_QUEUE
 
     async def put(api: calls.Api) -> None:
-        for request in requests:
+        for number, request in enumerate(requests):
             if request.must_exist:
                 await api.call(calls.CheckQueue(request.name))
+            if request.parent and request.parent not in (each.name for each in requests[:number]):
+                await api.call(calls.CheckQueue(request.parent))
+            if request.pool:
+                await api.call(calls.CheckQueue(DEFAULT_QUEUE, pool=request.pool))
         for request in requests:
             await api.call(request)
             if output is Format.TEXT:
@@ -155,8 +184,8 @@ def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None
     with_api(url, data, put)
 
 
-def _labels(words: list[str] | None) -> dict[str, str] | None:
-    return None if words is None else pairs("--labels", [word for word in split_commas(words) if word])
+def _pairs(flag: str, words: list[str] | None) -> dict[str, str] | None:
+    return None if words is None else pairs(flag, [word for word in split_commas(words) if word])
 
 
 def _print_queues(queues: list["QueueInfo"]) -> None:
@@ -164,9 +193,26 @@ def _print_queues(queues: list["QueueInfo"]) -> None:
 
     rows = [
         (
-            *(queue.name, f"{queue.priority_factor:g}", "cordoned" if queue.cordoned else "open"),
-            *(queue.queued, queue.running, ",".join(f"{key}={value}" for key, value in queue.labels.items())),
+            *(queue.name, queue.parent, f"{queue.priority_factor:g}", "cordoned" if queue.cordoned else "open"),
+            *(
+                queue.queued,
+                queue.running,
+                *(_percent(queue, figure) for figure in ("fair_share", "actual_share", "demand")),
+            ),
+            *(queue.pool, _joined(queue.limits), _joined(queue.labels)),
         )
         for queue in queues
     ]
-    print_table(("queue", "priority factor", "status", "queued", "running", "labels"), rows)
+    headings = ("queue", "parent", "priority factor", "status", "queued", "running", "fair share", "actual share")
+    print_table((*headings, "demand", "pool", "limits", "labels"), rows)
+
+
+def _percent(queue: "QueueInfo", figure: str) -> str:
+    """With several pools, for each that the queue has a demand in."""
+    if len(queue.pools) < 2:
+        return f"{getattr(queue, figure):.0%}"
+    return _joined({pool: f"{getattr(share, figure):.0%}" for pool, share in queue.pools.items() if share.demand})
+
+
+def _joined(mapping: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in mapping.items())

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from armada_py.cli.options import Config, Data, Db, Format, Log, Output, PulsarAdmin, Url
+from armada_py.text import counted
 
 File = Annotated[str, typer.Argument(metavar="FILE")]
 Recorded = Annotated[
@@ -129,7 +130,7 @@ def replay(
     """
     import asyncio
 
-    from armada_py.cli.printing import counted, print_jobs, print_json, remark
+    from armada_py.cli.printing import print_jobs, print_json, remark
     from armada_py.cli.sources import Source
     from armada_py.replay import jobs
 
@@ -206,6 +207,6 @@ def _ago_ns(age: str) -> int:
 
 
 def _report(count: int, noun: str, sentence: str, output: Format) -> None:
-    from armada_py.cli.printing import counted, print_json
+    from armada_py.cli.printing import print_json
 
     print_json({f"{noun}s": count}) if output is Format.JSON else print(sentence.format(counted(count, noun)))

@@ -6,12 +6,12 @@ from collections import Counter
 from typing import TextIO
 
 from armada_py.api import calls
-from armada_py.cli.printing import counted, fate, label, tally
+from armada_py.cli.printing import label, tally
 from armada_py.cli.screen import Screen
 from armada_py.state.states import JobState
 from armada_py.supervision import bare_errors
-from armada_py.text import printable
-from armada_py.views.info import JobInfo
+from armada_py.text import counted, printable
+from armada_py.views.info import JobInfo, fate
 
 _MAX_LIVE_STREAMS = 64
 """The output of any further job is shown when it ends."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from armada_py.cli.options import Config, Cpus, Data, Format, Gpus, JobSet, Output, Queue, Url, pairs
+from armada_py.cli.options import Config, Cpus, Data, Format, Gpus, JobSet, Output, Queue, Url, pairs, split_commas
 from armada_py.errors import InvalidInputError
 from armada_py.text import quoted
 
@@ -34,11 +34,51 @@ def run(
     memory: Annotated[str | None, _option("Q", "Memory for each job, such as 4Gi. It is enforced.", "--memory")] = None,
     gpu: Annotated[str | None, _option("N", "GPUs for each job.", "--gpu")] = None,
     resource: Annotated[list[str] | None, _option("NAME=Q", "Any other resource.", "--resource")] = None,
-    array: Annotated[int | None, _option("N", "Run N copies, each with its ARMADA_ARRAY_INDEX.", "--array")] = None,
+    array: Annotated[
+        str | None, _option("N|RANGE", "Copies, such as 10 or 1-99:2, each with its ARMADA_ARRAY_INDEX.", "--array")
+    ] = None,
+    items_from: Annotated[
+        str | None, _option("FILE", "A copy for each line, which is its ARMADA_ARRAY_ITEM.", "--items-from")
+    ] = None,
+    max_parallel: Annotated[int | None, _option("N", "Run no more than N copies at once.", "--max-parallel")] = None,
+    gang: Annotated[
+        int | None, _option("N", "N copies that start together, each with its ARMADA_GANG_RANK.", "--gang")
+    ] = None,
+    gang_uniformity: Annotated[
+        str | None, _option("LABEL", "All on nodes with one value of it.", "--gang-uniformity")
+    ] = None,
+    after: Annotated[list[str] | None, _option("JOB,...", "Start once these have succeeded.", "--after")] = None,
+    after_failure: Annotated[
+        list[str] | None, _option("JOB,...", "Once these have ended without success.", "--after-failure")
+    ] = None,
+    after_any: Annotated[list[str] | None, _option("JOB,...", "Once these have ended.", "--after-any")] = None,
+    not_before: Annotated[
+        str | None, _option("TIME", "Such as 2027-03-01T22:00, or 2h from now.", "--not-before")
+    ] = None,
     retries: Annotated[int | None, _option("N", "Run a job that fails up to N more times.", "--retries")] = None,
+    retry_on: Annotated[
+        list[str] | None, _option("CAUSE,...", "Only these causes and exit codes.", "--retry-on")
+    ] = None,
+    retry_delay: Annotated[
+        str | None, _option("S", "Before the first retry. It doubles with each.", "--retry-delay")
+    ] = None,
+    retry_memory_factor: Annotated[
+        float | None, _option("F", "More memory after running out.", "--retry-memory-factor")
+    ] = None,
+    requeue_if_preempted: Annotated[
+        bool, _option("", "Queue it again if it is preempted.", "--requeue-if-preempted")
+    ] = False,
     timeout: Annotated[str | None, _option("S", "Stop a run after this long, such as 90 or 5m.", "--timeout")] = None,
     priority: Annotated[float | None, _option("P", "Lower runs first.", "--priority")] = None,
     priority_class: Annotated[str | None, _option("NAME", "Such as armada-preemptible.", "--priority-class")] = None,
+    pool: Annotated[str | None, _option("NAME", "By default, the queue's.", "--pool")] = None,
+    node_selector: Annotated[
+        list[str] | None, _option("KEY=VALUE", "A label that its node must have.", "--node-selector")
+    ] = None,
+    tolerate: Annotated[
+        list[str] | None, _option("KEY[=VALUE]", "A taint that its node may have.", "--tolerate")
+    ] = None,
+    avoid_nodes: Annotated[list[str] | None, _option("NODE,...", "Nodes not to run on.", "--avoid-nodes")] = None,
     name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
     env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
     queue: Queue = None,
@@ -62,7 +102,23 @@ def run(
         "gpu": gpu,
         "resources": pairs("--resource", resource) or None,
         "array": array,
+        "items": _lines(items_from),
+        "max_parallel": max_parallel,
+        "gang": gang,
+        "gang_uniformity": gang_uniformity,
+        "after": split_commas(after) or None,
+        "after_failure": split_commas(after_failure) or None,
+        "after_any": split_commas(after_any) or None,
+        "not_before": not_before,
         "retries": retries,
+        "retry_on": split_commas(retry_on) or None,
+        "retry_delay": retry_delay,
+        "retry_memory_factor": retry_memory_factor,
+        "requeue_if_preempted": requeue_if_preempted or None,
+        "pool": pool,
+        "node_selector": pairs("--node-selector", node_selector) or None,
+        "tolerations": tolerate or None,
+        "avoid_nodes": split_commas(avoid_nodes) or None,
         "timeout": timeout,
         "priority": priority,
         "priority_class": priority_class,
@@ -91,6 +147,12 @@ def _command_in(context: typer.Context, words: list[str]) -> list[str]:
     if len(words) > 1 or (words and words[0] != "-" and "." not in words[0] and not os.path.lexists(words[0])):
         raise InvalidInputError(f"{quoted(' '.join(words))} is not a job file. To run a command, put -- before it")
     return command
+
+
+def _lines(path: str | None) -> list[str] | None:
+    from armada_py.spec.source import read_lines
+
+    return None if path is None else read_lines(path)
 
 
 def _environment(words: list[str] | None) -> dict[str, str]:

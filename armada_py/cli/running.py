@@ -22,10 +22,12 @@ from armada_py.client.remote import Target
 from armada_py.errors import InvalidInputError
 from armada_py.events import EventSequence, ids
 from armada_py.spec.fields import FieldError
+from armada_py.spec.graph import GraphError, parents_of
 from armada_py.spec.job import JobSpec
+from armada_py.spec.submit import templates
 from armada_py.state.model import DEFAULT_QUEUE
 
-_FLAGS = {"resources": "--resource", "priority_class": "--priority-class", "command": "the command"}
+_FLAGS = {"resources": "--resource", "items": "--items-from", "tolerations": "--tolerate", "command": "the command"}
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -60,9 +62,11 @@ def _work_for(request: Request) -> job_files.Work:
         return job_files.read_work(request.file, request.queue, request.job_set, own_job_set, request.fields)
     try:
         job = JobSpec(request.command, **request.fields)
+        templates(job)
+        parents_of([[job]])
     except FieldError as error:
-        field = str(error.where[0])
-        raise InvalidInputError(f"{_FLAGS.get(field, f'--{field}')}: {error.cause}") from None
+        field = str(error.where[2 if isinstance(error, GraphError) else 0]) if error.where else "command"
+        raise InvalidInputError(f"{_FLAGS.get(field, '--' + field.replace('_', '-'))}: {error.cause}") from None
     queue = DEFAULT_QUEUE if request.queue is None else request.queue
     job_set = own_job_set if request.job_set is None else request.job_set
     return job_files.Work([submitting.Submission(queue, job_set, [job])])

@@ -10,10 +10,12 @@ from armada_py.errors import InvalidInputError
 from armada_py.server.settings import Settings
 from armada_py.spec.fields import Where
 
-_EXECUTOR_FLAGS = ("cpus", "memory", "gpus", "name")
+_EXECUTOR_FLAGS = ("cpus", "memory", "gpus", "name", "pool", "address")
 _FLAG_PATHS: dict[str, Where] = {
     "pulsar_admin": ("pulsar", "admin"),
     "resource": ("executor", "resources"),
+    "label": ("executor", "labels"),
+    "taint": ("executor", "taints"),
     **{flag: ("executor", flag) for flag in _EXECUTOR_FLAGS},
 }
 """Every other flag has the name of its setting."""

@@ -6,7 +6,7 @@ import typer
 
 from armada_py.cli.options import Data, Format, Output, States, Url, split_commas
 from armada_py.errors import InvalidInputError
-from armada_py.text import printable, quoted
+from armada_py.text import counted, printable, quoted
 
 if TYPE_CHECKING:
     from armada_py.api.calls import Outcome
@@ -119,7 +119,7 @@ def _report(what: str, outcome: "Outcome", output: Format) -> None:
 
 
 def _report_set(what: str, count: int, job_set: tuple[str, str], output: Format) -> None:
-    from armada_py.cli.printing import counted, print_json
+    from armada_py.cli.printing import print_json
 
     if output is Format.JSON:
         return print_json({"queue": job_set[0], "job_set": job_set[1], "jobs": count})

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import msgspec
 
 from armada_py.errors import InvalidInputError
+from armada_py.spec.limits import as_limits
 from armada_py.spec.values import as_number, check_text, wrong_type
 from armada_py.state.states import JobState
 from armada_py.text import quoted, suggestion
@@ -113,3 +114,7 @@ def _plain(value: Any) -> object:
         if isinstance(value, kind):
             return convert(value)
     raise TypeError(f"cannot be of type {type(value).__name__}")
+
+
+def limits_of(limits: Mapping[str, float | str] | None) -> dict[str, str] | None:
+    return None if limits is None else as_limits(limits, ("limits",))

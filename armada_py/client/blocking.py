@@ -14,6 +14,7 @@ from armada_py.client.arguments import (
     States,
     job_id_of,
     job_ids_of,
+    limits_of,
     list_of,
     states_of,
     states_to_cancel,
@@ -23,6 +24,7 @@ from armada_py.client.remote import RemoteApi, Target
 from armada_py.client.submitting import Submission, one_job, requests_for
 from armada_py.spec.job import JobSpec
 from armada_py.state.model import DEFAULT_QUEUE
+from armada_py.views.answers import Explanation, Preview
 from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
 
@@ -70,6 +72,25 @@ class Client:
         """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
         requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
         return [JobHandle(job_id, self) for job_id in home.wait(self._do.submit(requests))]
+
+    def dry_run(
+        self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
+    ) -> list[Preview]:
+        """Where each of the first 20,000 jobs would start and what it would preempt, or why it would wait."""
+        requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
+        return home.wait(self._do.dry_run(requests))
+
+    def rerun(self, jobs: JobRef | Iterable[JobRef], *, into: str | None = None) -> dict[str, "JobHandle"]:
+        """Submits ended jobs again, with their gangs and the jobs that waited for them. The keys are the old ids."""
+        reruns = home.wait(self._do.call(calls.Rerun(job_ids_of(jobs), into=into)))
+        return {old: JobHandle(new, self) for old, new in reruns.items()}
+
+    def rerun_job_set(
+        self, queue: str, job_set: str, *, state: States = None, into: str | None = None
+    ) -> dict[str, "JobHandle"]:
+        """The same for the set's failed and preempted jobs, or those in `state`, that have not been rerun yet."""
+        reruns = home.wait(self._do.call(calls.Rerun([], (queue, job_set), states_of(state), into)))
+        return {old: JobHandle(new, self) for old, new in reruns.items()}
 
     def handle(self, job: JobRef) -> "JobHandle":
         """A handle for a job that was submitted elsewhere."""
@@ -119,10 +140,22 @@ class Client:
         return home.wait(self._do.call(calls.Preempt(job_ids_of(jobs), reason)))
 
     def create_queue(
-        self, name: str, *, priority_factor: float = 1, cordoned: bool = False, labels: Mapping[str, str] | None = None
+        self,
+        name: str,
+        *,
+        priority_factor: float = 1,
+        cordoned: bool = False,
+        labels: Mapping[str, str] | None = None,
+        parent: str = "",
+        pool: str = "",
+        limits: Mapping[str, float | str] | None = None,
     ) -> None:
         """Creates the queue, or gives these settings to the one that exists."""
-        home.wait(self._do.call(calls.PutQueue(name, priority_factor, cordoned, {} if labels is None else labels)))
+        labels = {} if labels is None else labels
+        request = calls.PutQueue(
+            name, priority_factor, cordoned, labels, None, False, parent, pool, limits_of(limits) or {}
+        )
+        home.wait(self._do.call(request))
 
     def update_queue(
         self,
@@ -131,9 +164,12 @@ class Client:
         priority_factor: float | None = None,
         cordoned: bool | None = None,
         labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
+        pool: str | None = None,
+        limits: Mapping[str, float | str] | None = None,
     ) -> None:
-        """Changes the settings that are given."""
-        request = calls.PutQueue(name, priority_factor, cordoned, labels, must_exist=True)
+        """Changes the settings that are given. An empty parent or pool is none."""
+        request = calls.PutQueue(name, priority_factor, cordoned, labels, None, True, parent, pool, limits_of(limits))
         home.wait(self._do.call(request))
 
     def delete_queue(self, name: str) -> None:
@@ -156,6 +192,10 @@ class JobHandle:
 
     def info(self) -> JobInfo:
         return home.wait(self._client._do.call(calls.GetJob(self.job_id)))
+
+    def why(self) -> Explanation:
+        """What it is waiting for, or why it ended."""
+        return home.wait(self._client._do.call(calls.Why(self.job_id)))
 
     def runs(self) -> list[RunInfo]:
         return home.wait(self._client._do.call(calls.GetRuns(self.job_id)))

@@ -11,6 +11,7 @@ from armada_py.client.arguments import OutputStream, checked, seconds_of
 from armada_py.errors import InvalidInputError
 from armada_py.events import EventSequence
 from armada_py.text import quoted
+from armada_py.views.answers import Preview
 from armada_py.views.info import JobInfo, JobSetInfo
 
 R = TypeVar("R")
@@ -38,6 +39,9 @@ class Operations:
 
     async def submit(self, requests: Iterable[list[EventSequence]]) -> list[str]:
         return [job_id async for job_ids in submitting.submit(self._api, requests) for job_id in job_ids]
+
+    async def dry_run(self, requests: Iterable[list[EventSequence]]) -> list[Preview]:
+        return await submitting.dry_run(self._api, requests)
 
     async def jobs(self, request: calls.ListJobs) -> list[JobInfo]:
         return [job async for page in self.stream(request) for job in page.jobs]

@@ -92,8 +92,9 @@ def leased(job_id: str, run_id: str, executor: str, node: str, pool: str, versio
 
 
 def requeued(job_id: str, version: int, not_before_ns: int = 0, memory_milli: int = 0) -> Event:
-    changes = {"not_before_ns": not_before_ns, "memory_milli": memory_milli}
-    return _about("jobRequeued", job_id, update_sequence_number=version, **changes)
+    return _about(
+        "jobRequeued", job_id, update_sequence_number=version, not_before_ns=not_before_ns, memory_milli=memory_milli
+    )
 
 
 def released(job_id: str, not_before_ns: int) -> Event:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -42,6 +43,8 @@ class Agent:
         self._api = api
         self.who = who
         self.offer = settings.offer(folder.parent)
+        address = settings.address or socket.gethostname()
+        self._join = Join(who, self.offer.capacity_milli, settings.pool, settings.labels, settings.taints, address)
         self._outbox = Outbox(api, who)
         self._uploads = Uploads(api, who, folder)
         launches = Launches(settings, self.offer.gpus)
@@ -62,7 +65,7 @@ class Agent:
 
     async def join(self) -> None:
         """Offers the machine, and adopts or kills what an earlier executor left before it takes any work."""
-        leases = await self._api.call(Join(self.who, self.offer.capacity_milli))
+        leases = await self._api.call(self._join)
         if leases is not None:
             self._is_member = True
             await self._runs.adopt(leases)

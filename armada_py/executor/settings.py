@@ -8,8 +8,9 @@ import msgspec
 
 from armada_py.api.executor_calls import LOCAL_EXECUTOR
 from armada_py.executor.machine import detect
+from armada_py.spec.constraints import parse_taint
 from armada_py.spec.fields import FieldError
-from armada_py.spec.names import check_executor_name
+from armada_py.spec.names import check_executor_name, check_place
 from armada_py.spec.quantities import CPU, GPU, MEMORY, parse_milli
 from armada_py.spec.values import as_milli
 
@@ -29,6 +30,11 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
     memory: str | None = None
     gpus: Annotated[int, msgspec.Meta(ge=0, le=1024)] | None = None
     resources: dict[str, str] = {}
+    pool: str = ""
+    labels: dict[str, str] = {}
+    taints: list[str] = []
+    address: str = ""
+    """How the other members of a gang reach this machine. By default, its host name."""
     output_limit: str = "16Mi"
     """For each run."""
     pass_env: list[str] = []
@@ -36,6 +42,9 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         self._overrides()
+        check_place(self.pool, self.address)
+        for index, taint in enumerate(self.taints):
+            parse_taint(taint, ("taints", index))
         if self.name is not None:
             check_executor_name(self.name)
         if self.name == LOCAL_EXECUTOR:

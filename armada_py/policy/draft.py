@@ -94,7 +94,7 @@ class Draft(Packer):
         return mask_of(node for node in numbers if node >= 0)
 
     def headroom(self, node: int) -> dict[str, int]:
-        """What will be free once all that is stopping has stopped, and the jobs that it was stopped for have started."""
+        """What will be free once the runs that are stopping have made way for the jobs that preempted them."""
         amounts = self.shelves.amounts(node)
         for leaving in (self.nodes.leaving.get(self.nodes.rooms[node], {}), self._leaving.get(node, {})):
             added(amounts, leaving.items())

@@ -1,7 +1,6 @@
 """Whether a job could ever start, and if not, in what words to say so."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from armada_py.policy.allowances import Allowances, Meter
 from armada_py.policy.asks import Ask
@@ -9,7 +8,7 @@ from armada_py.policy.fitting import Packer
 from armada_py.policy.index import Index
 from armada_py.policy.shelves import nodes_in
 from armada_py.spec.quantities import GPU, PODS, format_milli
-from armada_py.text import printable, quoted
+from armada_py.text import counted, listed, printable, quoted
 
 
 def amount_of(resource: str, milli: int) -> str:
@@ -22,15 +21,6 @@ def name_of(resource: str) -> str:
 
 def amounts_of(ask: Ask) -> str:
     return ", ".join(amount_of(*each) for each in ask.total[:20] if each[0] != PODS) or "a pod slot"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def pools_named(pools: Iterable[str]) -> str:
-    names = [quoted(pool) for pool in pools]
-    return f"pool{'s' * (len(names) > 1)} {', '.join(names[:10])}"
 
 
 def limit_of(meter: Meter) -> str:
@@ -79,7 +69,7 @@ class Feasibility:
             return f"{subject} {amount_of(meter.resource, ask.amounts[meter.resource])}, and {limit_of(meter)}"
         pools = [pool for pool, excess in excesses.items() if not excess]
         mask = sum(index.nodes.pools.get(pool, 0) for pool in pools)
-        place = f" in {pools_named(pools)}" if mask.bit_count() < len(index.nodes.rooms) else ""
+        place = f" in {listed(pools, 'pool')}" if mask.bit_count() < len(index.nodes.rooms) else ""
         if not mask:
             return f"there is no node{place}"
         for part in dict.fromkeys(ask.members):

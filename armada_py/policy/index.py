@@ -64,6 +64,7 @@ class JobOrder:
 class Index:
     def __init__(self, state: State) -> None:
         self.state = state
+        self._horizons: list[int] = []
         self._build()
 
     def update(self, batch: Iterable[Folded]) -> None:
@@ -130,7 +131,7 @@ class Index:
         """What each queue's live runs hold."""
         self.lost_executors: list[str] = []
         self._gangs: dict[GangKey, tuple[tuple[str, str], Job]] = {}
-        self._horizons: list[int] = []
+        self._horizons = []
         self._register()
         self._refile_all(job for partition in self.state.partitions for job in partition.jobs.values())
 

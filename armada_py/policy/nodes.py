@@ -72,6 +72,9 @@ class Nodes:
         """What the runs that have been told to stop still hold."""
         self._registered: list[tuple[str, str, tuple[Node, ...]]] = []
         self._closed: set[str] = set()
+        self._empty: Shelves | None = None
+        self._winnable: Shelves | None = None
+        self._stale_firm: set[Room] = set()
         self._number([])
 
     def register(self, control: Control) -> None:
@@ -221,8 +224,7 @@ class Nodes:
         slots = {PODS: MAX_INT} if self._has_slots else {}
         self._capacities: list[Mapping[str, int]] = [slots | room.node.capacity_milli for room in self.rooms]
         self._free = Shelves(self._capacities)
-        self._empty: Shelves | None = None
-        self._winnable: Shelves | None = None
+        self._empty = self._winnable = None
         self._stale = {room for room in self.rooms if room.tenants}
         self._stale_firm = set(self._stale)
         self._eligible: dict[Constraints, int] = {}

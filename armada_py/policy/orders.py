@@ -9,8 +9,6 @@ from armada_py.policy.steps import next_version
 from armada_py.state import gangs
 from armada_py.state.model import Job, Reservation
 
-_PORTS = range(20000, 30000)
-"""For gangs to meet on. Operating systems hand out higher ones."""
 _MAX_LABEL_VALUE = 255
 _MAX_UINT32 = (1 << 32) - 1
 
@@ -25,7 +23,7 @@ def leased(lease: Lease, rooms: list[Room], first_run: int) -> Iterator[Event]:
             event.jobRunLeased.borrowed = True
         if job.seat:
             meeting = event.jobRunLeased.rendezvous
-            meeting.host, meeting.port = _address(rooms[chosen[0]]), _PORTS[first_run % len(_PORTS)]
+            meeting.host, meeting.port = _address(rooms[chosen[0]]), gangs.meeting_port(first_run)
             meeting.one_node = chosen.count(chosen[0]) == len(chosen)
             meeting.label_value = (room.label(ask.label) or "")[:_MAX_LABEL_VALUE] if ask.label else ""
             meeting.hosts.extend(() if rank else (_address(rooms[node]) for node in chosen))

@@ -1,7 +1,7 @@
 """The tree of queues, and what each takes over from those above it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -83,7 +83,11 @@ def _armadas_caps(details: bytes) -> list[Cap]:
     caps = []
     for class_name in sorted(by_class):
         by_pool = by_class[class_name].maximum_resource_fraction_by_pool
-        for pool, limits in [("", by_class[class_name]), *((pool, by_pool[pool]) for pool in sorted(by_pool))]:
+        pools: list[tuple[str, Any]] = [
+            ("", by_class[class_name]),
+            *((pool, by_pool[pool]) for pool in sorted(by_pool)),
+        ]
+        for pool, limits in pools:
             for resource, fraction in sorted(limits.maximum_resource_fraction.items()):
                 if 0 <= fraction <= 1:
                     caps.append(Cap(Limit(resource, 0, fraction), class_name, pool))

@@ -72,7 +72,7 @@ async def cancel_on_queue(core: Core, request: api.QueueCancelRequest, user: str
 
 async def preempt_on_queue(core: Core, request: api.QueuePreemptRequest, user: str) -> Empty:
     await core.fresh_state()
-    answers = [(job.job_set, preemption_of(job, "its queue was preempted")) for job in _jobs_on(core, request)]
+    answers = [(job.job_set, preemption_of(core, job, "its queue was preempted")) for job in _jobs_on(core, request)]
     await ask_across_sets(core, ((job_set, event) for job_set, event in answers if not isinstance(event, str)), user)
     return Empty()
 

@@ -49,6 +49,7 @@ class Core:
         """None where a folder is only being read."""
         self.watchers = Watchers()
         self.client_id_lock = asyncio.Lock()
+        self.dry_run_lock = asyncio.Lock()
         self._progress = Progress(views, signals)
         self._index = index
 

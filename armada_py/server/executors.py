@@ -11,16 +11,17 @@ from armada_py.api.executor_calls import Identity, Lease, Orders
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError, UnavailableError
 from armada_py.events import Event, build, ids, pb
 from armada_py.log.signals import OutputGrew
+from armada_py.policy.config import DEFAULT_POOL
 from armada_py.scheduler.candidate import renew as ask_leader
 from armada_py.scheduler.candidate import until_decided
 from armada_py.server.core import Core, within_bound
 from armada_py.server.steering import ask_across_sets, checked_reason
-from armada_py.spec.names import check_executor_name
+from armada_py.spec.constraints import parse_taint
+from armada_py.spec.names import check_executor_name, check_place
 from armada_py.state.model import Executor, Job, Run, Tombstone
 from armada_py.state.states import RunState
 from armada_py.text import quoted, suggestion
 
-POOL = "default"
 _NO_LEADER = "no scheduler has answered"
 _REPORTS = frozenset(
     {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
@@ -38,11 +39,23 @@ async def join(core: Core, request: executor_calls.Join, user: str) -> list[Leas
     # While another machine under this name may still be running jobs, we could not tell its runs from lost ones.
     is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
     if is_vacant or (known and known.instance == who.instance):
-        nodes = {who.name: request.capacity_milli} if request.capacity_milli else {}
-        await _control(core, build.executor_registered(who.name, POOL, nodes, who.instance), user)
+        await _control(core, _registration(request), user)
     if core.state.control.executors[who.name].instance != who.instance:
         raise InvalidInputError(f"another executor is named {quoted(who.name)}. Stop it, or choose another --name")
     return leases
+
+
+def _registration(request: executor_calls.Join) -> Event:
+    name, pool = request.who.name, request.pool or DEFAULT_POOL
+    check_place(pool, request.address)
+    nodes = {name: request.capacity_milli} if request.capacity_milli else {}
+    event = build.executor_registered(name, pool, nodes, request.who.instance)
+    for node in event.executorRegistered.nodes:
+        node.address = request.address
+        node.labels.update(request.labels)
+        for taint in request.taints:
+            node.taints.add(**parse_taint(taint, ("taints",))._asdict())
+    return event
 
 
 async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
@@ -213,6 +226,9 @@ def _leases(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
             job.shape.outlives_lease,
             run.state is not RunState.LEASED,
             run.stop,
+            run.memory_milli,
+            job.seat,
+            run.rendezvous,
         )
         for run, job in runs
     ]

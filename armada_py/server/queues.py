@@ -7,9 +7,15 @@ from armada_client.armada.submit_pb2 import Queue as Definition
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, pb
+from armada_py.policy.explaining import Explainer
+from armada_py.policy.queues import MAX_DEPTH, Queues
 from armada_py.server.core import Core
+from armada_py.server.submitting import check_class_and_pool
 from armada_py.spec import queues as rules
+from armada_py.spec.limits import parse_limits
+from armada_py.spec.quantities import CPU
 from armada_py.state.model import DEFAULT_QUEUE, Queue
+from armada_py.text import listed, quoted
 from armada_py.views.info import QueueInfo
 
 
@@ -23,7 +29,14 @@ async def put_queue(core: Core, request: calls.PutQueue, user: str) -> None:
         cordoned=old.cordoned if request.cordoned is None else request.cordoned,
         labels=old.labels if request.labels is None else request.labels,
         details=old.details if request.details is None else request.details,
+        parent=old.parent if request.parent is None else request.parent,
+        pool=old.pool if request.pool is None else request.pool,
+        limits=old.limits if request.limits is None else request.limits,
     )
+    if request.parent:
+        _check_parent(core, request.name, request.parent)
+    check_class_and_pool(core, "", request.pool or "")
+    parse_limits(request.limits or {}, ("limits",))
     rules.check_queue(Definition(name=request.name, priority_factor=upserted.priority_factor, labels=upserted.labels))
     await core.publish([build.control([Event(queueUpserted=upserted)], time.time_ns(), user)])
 
@@ -34,6 +47,10 @@ async def delete_queue(core: Core, request: calls.DeleteQueue, user: str) -> boo
     await core.fresh_state()
     if request.name not in core.state.control.queues:
         return False
+    if children := sorted(each.name for each in core.state.control.queues.values() if each.parent == request.name):
+        raise InvalidInputError(
+            f"queue {quoted(request.name)} is the parent of {listed(children, 'queue')}; move or delete those first"
+        )
     await core.publish([build.control([Event(queueDeleted=pb.QueueDeleted(name=request.name))], time.time_ns(), user)])
     return True
 
@@ -41,19 +58,48 @@ async def delete_queue(core: Core, request: calls.DeleteQueue, user: str) -> boo
 async def check_queue(core: Core, request: calls.CheckQueue, _user: str) -> None:
     await core.fresh_state()
     core.queue(request.name)
+    check_class_and_pool(core, request.priority_class, request.pool)
 
 
 async def list_queues(core: Core, _request: calls.ListQueues, _user: str) -> list[QueueInfo]:
     await core.fresh_views()
     load = await core.queries.load_by_queue()
-    return [
-        QueueInfo(
-            name=name,
+    index = core.index
+    explainer = Explainer(index, time.time_ns())
+    cpus = {pool: totals.get(CPU, 0) for pool, totals in index.nodes.open_totals.items() if pool in index.pools}
+    weights = {pool: cpus[pool] / (sum(cpus.values()) or 1) for pool in sorted(cpus)}
+
+    def info(queue: Queue) -> QueueInfo:
+        pools = {pool: explainer.share(queue.name, pool) for pool in weights}
+        return QueueInfo(
+            name=queue.name,
             priority_factor=queue.priority_factor,
             cordoned=queue.cordoned,
             labels=dict(queue.labels),
-            queued=load.get(name, (0, 0))[0],
-            running=load.get(name, (0, 0))[1],
+            queued=load.get(queue.name, (0, 0))[0],
+            running=load.get(queue.name, (0, 0))[1],
+            parent=queue.parent or None,
+            pool=queue.pool or None,
+            limits=dict(queue.limits),
+            fair_share=sum((weights[pool] * share.fair_share for pool, share in pools.items()), 0.0),
+            actual_share=sum((weights[pool] * share.actual_share for pool, share in pools.items()), 0.0),
+            demand=sum((weights[pool] * share.demand for pool, share in pools.items()), 0.0),
+            pools=pools,
         )
-        for name, queue in sorted(core.state.control.queues.items())
-    ]
+
+    return [info(queue) for _, queue in sorted(core.state.control.queues.items())]
+
+
+def _check_parent(core: Core, name: str, parent: str) -> None:
+    core.queue(parent)
+    queues = core.state.control.queues
+    above = Queues(queues).standing(parent).path
+    if name in above:
+        raise InvalidInputError(
+            f"parent: queue {quoted(name)} cannot be under itself, as it would be under {quoted(parent)}"
+        )
+    depth, level = len(above), {name}
+    while level and depth <= MAX_DEPTH:
+        depth, level = depth + 1, {each.name for each in queues.values() if each.parent in level}
+    if depth > MAX_DEPTH:
+        raise InvalidInputError(f"parent: queues can be nested {MAX_DEPTH} deep, and no deeper")

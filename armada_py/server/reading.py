@@ -11,7 +11,7 @@ from armada_py.server.core import Core
 from armada_py.spec.quantities import format_milli
 from armada_py.state.model import MAX_INT
 from armada_py.state.states import JobState
-from armada_py.text import quoted
+from armada_py.text import listed, quoted
 from armada_py.views.info import JobInfo, JobSetInfo, NodeInfo, RunInfo, job_info, run_info
 from armada_py.views.queries import JobFilter
 
@@ -20,8 +20,7 @@ _NAMED_IDS = 10
 
 
 def unknown_jobs(job_ids: Sequence[str]) -> str:
-    more = f" and {len(job_ids) - _NAMED_IDS:,} more" if len(job_ids) > _NAMED_IDS else ""
-    return f"unknown job{'s' * (len(job_ids) > 1)} {', '.join(map(quoted, job_ids[:_NAMED_IDS]))}{more}"
+    return listed(job_ids, "unknown job", _NAMED_IDS)
 
 
 async def known_job_set(core: Core, queue: str, job_set: str) -> JobSetInfo:
@@ -78,9 +77,11 @@ async def list_nodes(core: Core, _request: calls.ListNodes, _user: str) -> list[
                 pool=executor.pool,
                 status="cordoned" if status == "ready" and executor_id in control.cordons else status,
                 cordon_reason=control.cordons.get(executor_id),
-                runs=room.runs,
-                capacity=_quantities(room.capacity),
-                allocated=_quantities({resource: room.used.get(resource, 0) for resource in room.capacity}),
+                labels=dict(node.labels),
+                taints=[f"{taint}:{taint.effect}" for taint in node.taints],
+                runs=len(room.tenants),
+                capacity=_quantities(node.capacity_milli),
+                allocated=_quantities({resource: room.used.get(resource, 0) for resource in node.capacity_milli}),
             )
             nodes.append(info)
     return nodes

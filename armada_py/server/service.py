@@ -5,7 +5,17 @@ from typing import Any, TypeVar
 
 from armada_py.api import calls, executor_calls
 from armada_py.api.folder import owner_name
-from armada_py.server import event_streams, executors, following, queues, reading, steering, submitting
+from armada_py.server import (
+    event_streams,
+    executors,
+    explaining,
+    following,
+    queues,
+    reading,
+    rerunning,
+    steering,
+    submitting,
+)
 from armada_py.server.core import Core
 
 R = TypeVar("R")
@@ -16,6 +26,9 @@ Streamer = Callable[[Core, Any, str], AsyncGenerator[Any]]
 
 CALLS: dict[type, Answerer] = {
     calls.Submit: submitting.submit,
+    calls.DryRun: explaining.dry_run,
+    calls.Rerun: rerunning.rerun,
+    calls.Why: explaining.why,
     calls.Cancel: steering.cancel,
     calls.CancelJobSet: steering.cancel_job_set,
     calls.Reprioritize: steering.reprioritize,

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.events import Event, build
+from armada_py.policy.config import config_from
+from armada_py.policy.steps import is_preemptible
 from armada_py.server.core import Core
 from armada_py.server.reading import known_job_set, unknown_jobs
 from armada_py.spec.job import rounded_priority
@@ -41,13 +43,14 @@ async def reprioritize(core: Core, request: calls.Reprioritize, user: str) -> ca
 
 async def preempt(core: Core, request: calls.Preempt, user: str) -> calls.Outcome:
     reason = checked_reason(request.reason)
-    return await _ask_each(core, request.job_ids, request.within, user, lambda job: preemption_of(job, reason))
+    return await _ask_each(core, request.job_ids, request.within, user, lambda job: preemption_of(core, job, reason))
 
 
-def preemption_of(job: Job, reason: str) -> Event | str:
-    requirements = job.shape.terms.requirements
-    if not requirements.preemptible:
-        return f"its priority class, {requirements.priority_class}, is not preemptible; cancel it instead"
+def preemption_of(core: Core, job: Job, reason: str) -> Event | str:
+    if not is_preemptible(job, config_from(core.state.control.config_json)):
+        return (
+            f"its priority class, {job.shape.terms.requirements.priority_class}, is not preemptible; cancel it instead"
+        )
     return build.preempt(job.id, reason) if job.live_runs else "it is not running"
 
 

@@ -1,48 +1,107 @@
 """Submitting: check, leave out what is already known by its client id, publish, and name the winners."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from google.protobuf.message import DecodeError
 
 from armada_py.api import calls
-from armada_py.errors import InvalidInputError
+from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.events import EventSequence, build, ids, pb
+from armada_py.policy.config import config_from
+from armada_py.policy.graph import lookup
 from armada_py.server.core import Core, within_bound
+from armada_py.server.reading import unknown_jobs
+from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
+from armada_py.spec.pods import class_in
 from armada_py.state.model import Job
+from armada_py.state.states import JobState
 from armada_py.text import quoted
 
 
 async def submit(core: Core, request: calls.Submit, user: str) -> dict[str, str]:
+    return await publish_submits(core, received(request.sequences, user))
+
+
+def received(serialised: Sequence[bytes], user: str) -> list[EventSequence]:
     try:
-        received = [EventSequence.FromString(data) for data in request.sequences]
+        sequences = [EventSequence.FromString(data) for data in serialised]
     except DecodeError as error:
         raise InvalidInputError(f"a sequence does not decode: {error}") from None
-    for sequence in received:
+    for sequence in sequences:
         for event in sequence.events:
             if not ids.is_job_id(event.submitJob.job_id):
                 raise InvalidInputError(f"not a submit with a ULID for its id: {quoted(event.submitJob.job_id)}")
             event.ClearField("created")
     # Only the events are the caller's: the sender, the time and the epoch are for us to say.
     now_ns = time.time_ns()
-    return await publish_submits(
-        core, [build.sequence(each.queue, each.job_set_name, each.events, now_ns, user) for each in received]
-    )
+    return [build.sequence(each.queue, each.job_set_name, each.events, now_ns, user) for each in sequences]
 
 
-async def publish_submits(core: Core, sequences: Sequence[EventSequence]) -> dict[str, str]:
-    """Returns the original's id for each job that turns out to be a duplicate."""
+def check_class_and_pool(core: Core, priority_class: str, pool: str) -> None:
+    if problem := config_from(core.state.control.config_json).unknown(priority_class, pool):
+        raise InvalidInputError(problem)
+
+
+async def check(core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()) -> None:
+    """Refuses what names something unknown, and notes how the parents that have ended did so.
+
+    `expected` are jobs that the caller is going to submit.
+    """
     await core.fresh_state()
+    pods, parents = set[tuple[bytes, str]](), list[pb.Dependency]()
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
+        for event in sequence.events:
+            body = event.submitJob
+            pods.add((body.mainObject.pod_spec.pod_spec, body.options.pool))
+            if after := body.options.after:
+                parents += after
+    for priority_class, pool in sorted({(class_in(pod), pool) for pod, pool in pods}):
+        check_class_and_pool(core, priority_class, pool)
+    if parents:
+        own = {event.submitJob.job_id for sequence in sequences for event in sequence.events}
+        named = dict.fromkeys(parent.job_id for parent in parents)
+        found = await _standings(core, [each for each in named if each not in own and each not in expected])
+        for parent in parents if found else ():
+            parent.job_id, parent.outcome = found.get(parent.job_id, (parent.job_id, ""))
+
+
+async def _standings(core: Core, job_ids: list[str], *, follows_duplicates: bool = True) -> dict[str, tuple[str, str]]:
+    """For each id, the job that counts for it, and its end state if it has ended."""
+    found, duplicates = dict[str, tuple[str, str]](), dict[str, str]()
+    for job_id in job_ids:
+        if isinstance(known := lookup(core.state, job_id), Job):
+            found[job_id] = job_id, ""
+        elif known:
+            found[job_id], duplicates[job_id] = (job_id, known.outcome.value), known.duplicate_of
+    if forgotten := [job_id for job_id in job_ids if job_id not in found]:
+        await core.fresh_views()
+        for row, _ in (await core.queries.jobs(forgotten)).values():
+            found[row.job_id] = row.job_id, row.state if JobState(row.state).ended else ""
+            duplicates[row.job_id] = row.duplicate_of
+    if unknown := [job_id for job_id in job_ids if job_id not in found]:
+        raise NotFoundError(f"after: {unknown_jobs(unknown)}; nothing was submitted")
+    if follows_duplicates and (originals := [each for each in duplicates.values() if each]):
+        of_originals = await _standings(core, originals, follows_duplicates=False)
+        found |= {job_id: of_originals[original] for job_id, original in duplicates.items() if original}
+    return found
+
+
+async def publish_submits(
+    core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()
+) -> dict[str, str]:
+    """Returns the original's id for each job that turns out to be a duplicate."""
+    await check(core, sequences, expected)
     if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events):
         await core.publish(sequences)
         return {}
     # The scheduler would catch a race between two of our own calls too, but its loser would stay on the log.
     async with within_bound("the scheduler has not ruled on the client ids"), core.client_id_lock:
         originals = _drop_known(core, sequences)
+        repoint(sequences, originals)
         claimants = [body for each in sequences for event in each.events if (body := event.submitJob).deduplication_id]
         await core.follower.reach(await core.publish(sequences))
         originals |= await _verdicts(core, claimants)

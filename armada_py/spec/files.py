@@ -10,7 +10,7 @@ from armada_py.errors import InvalidInputError
 from armada_py.spec import graph, names, rules, values
 from armada_py.spec.document import Document, Warnings, read_documents
 from armada_py.spec.fields import FieldError, Keys, Where
-from armada_py.spec.job import JobSpec, as_ingress, as_services, count_of, rounded_priority
+from armada_py.spec.job import JobSpec, as_ingress, as_services, class_and_pool, count_of, rounded_priority
 from armada_py.spec.messages import as_message
 from armada_py.spec.pods import pod_class
 from armada_py.spec.source import STANDARD_INPUT, read_lines, source_name
@@ -38,6 +38,8 @@ class Batch(msgspec.Struct, frozen=True):
     jobs: list[JobSpec]
     # Such as `jobs.yaml:1: queue`, to put in front of an error about the queue.
     queue_place: str
+    # For each priority class and pool that jobs name together, the first of those jobs.
+    class_places: dict[tuple[str, str], str] = {}
 
 
 class JobFile(msgspec.Struct, frozen=True):
@@ -77,7 +79,12 @@ def _batch(document: Document, room: int) -> Batch:
         names.check_job_set_name(job_set, found["job_set_id"][1])
     if "jobs" not in found:
         raise FieldError((), 'the list of "jobs" is missing')
-    return Batch(queue, job_set, _jobs(document, *found["jobs"], room), document.place(("queue",)))
+    jobs = _jobs(document, *found["jobs"], room)
+    firsts: dict[tuple[str, str], int] = {}
+    for index, job in enumerate(jobs):
+        firsts.setdefault(class_and_pool(job), index)
+    places = {names: document.place(("jobs", index)) for names, index in firsts.items()}
+    return Batch(queue, job_set, jobs, document.place(("queue",)), places)
 
 
 def _jobs(document: Document, value: object, where: Where, room: int) -> list[JobSpec]:

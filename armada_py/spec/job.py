@@ -150,6 +150,11 @@ def count_of(job: JobSpec) -> int:
     return len(indexes_of(job)) or 1
 
 
+def class_and_pool(job: JobSpec) -> tuple[str, str]:
+    """Those that it names, which only a scheduler's settings can tell to be right."""
+    return job.priority_class or getattr(job.pod_spec, "priorityClassName", ""), job.pool or ""
+
+
 def rounded_priority(priority: float) -> int:
     """Armada's rule: to the nearest whole number, halves upwards, within uint32."""
     return int(min(priority + 0.5, values.MAX_UINT32)) if priority > 0 else 0

@@ -17,6 +17,16 @@ class Limit(NamedTuple):
     """In place of `milli`."""
 
 
+def as_limits(value: object, where: Where) -> dict[str, str]:
+    """From a mapping to numbers or text."""
+    limits = {
+        name: amount if isinstance(amount, str) else values.as_quantity(amount, (*where, name))
+        for name, amount in values.as_mapping(value, where).items()
+    }
+    parse_limits(limits, where)
+    return {name: str(amount) for name, amount in limits.items()}
+
+
 def parse_limits(limits: Mapping[str, str], where: Where) -> list[Limit]:
     return [_limit(_SHORT_NAMES.get(name, name), limits[name].strip(), (*where, name)) for name in sorted(limits)]
 

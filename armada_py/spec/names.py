@@ -10,6 +10,8 @@ MAX_QUEUE_BYTES = 512
 MAX_JOB_SET_BYTES = 1023
 MAX_CLIENT_ID_BYTES = 100
 MAX_EXECUTOR_BYTES = 128
+MAX_PLACE_BYTES = 255
+"""Every lease repeats the names of its pool and node, and those of a whole gang must fit in a message."""
 
 
 def check_names(queue: str, job_set: str) -> None:
@@ -27,6 +29,13 @@ def check_job_set_name(name: str, where: Where = ("job_set",)) -> None:
 
 def check_executor_name(name: str) -> None:
     _check_name(name, ("name",), MAX_EXECUTOR_BYTES)
+
+
+def check_place(pool: str, address: str) -> None:
+    """An executor's. Either may be empty, for the default."""
+    for field, text in (("pool", pool), ("address", address)):
+        if text:
+            _check_name(text, (field,), MAX_PLACE_BYTES)
 
 
 def check_client_id(text: str) -> None:

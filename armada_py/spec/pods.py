@@ -50,6 +50,11 @@ def pod_in(submit: pb.SubmitJob) -> PodSpec:
     return decode_pod(submit.mainObject.pod_spec.pod_spec) or pod_class()()
 
 
+def class_in(spec: bytes) -> str:
+    """The priority class that a serialised pod names, if any."""
+    return text_of(pod.priorityClassName) if (pod := decode_pod(spec)) else ""
+
+
 def text_of(value: str | bytes) -> str:
     """A text field of a Kubernetes message, which protobuf hands over as bytes if it is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")

@@ -8,7 +8,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from armada_py.events import pb
-from armada_py.spec import pods
+from armada_py.spec import pods, rules
 from armada_py.spec.pods import text_of
 from armada_py.spec.quantities import GPU, MEMORY
 
@@ -62,6 +62,8 @@ class Program(msgspec.Struct, frozen=True):
     # What the job asks for and a local process cannot have.
     ignored: tuple[str, ...]
     array_item: str | None = None
+    gang_id: str = ""
+    uniformity_label: str = ""
 
 
 def program_of(shape: bytes) -> Program:
@@ -81,6 +83,8 @@ def program_of(shape: bytes) -> Program:
         gpus=dict(pods.needs_of(pod).resources).get(GPU, 0) // 1000,
         ignored=_ignored(submit, pod),
         array_item=submit.options.array_item if submit.options.HasField("array_item") else None,
+        gang_id=submit.objectMeta.annotations.get(rules.GANG_ID, ""),
+        uniformity_label=submit.objectMeta.annotations.get(rules.GANG_UNIFORMITY, ""),
     )
 
 

@@ -8,10 +8,8 @@ import msgspec
 
 from armada_py.events import pb
 from armada_py.spec.constraints import Taint
+from armada_py.spec.names import MAX_PLACE_BYTES
 from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue, Usage
-
-_MAX_NAME_BYTES = 255
-"""Every lease repeats these names, and those of a whole gang must fit in a message."""
 
 
 def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
@@ -28,8 +26,8 @@ def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
 
 def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str | None:
     names = [body.executor_id, body.pool, *(name for node in body.nodes for name in (node.name, node.address))]
-    if any(len(name.encode()) > _MAX_NAME_BYTES for name in names):
-        return f"it registers an executor, pool or node with a name of more than {_MAX_NAME_BYTES} bytes"
+    if any(len(name.encode()) > MAX_PLACE_BYTES for name in names):
+        return f"it registers an executor, pool or node with a name of more than {MAX_PLACE_BYTES} bytes"
     known = control.executors.get(body.executor_id)
     if known and known.instance != body.instance and known.status == pb.EXECUTOR_READY:
         return None

@@ -10,6 +10,13 @@ _SHARED_CAUSES = (Cause.CANCELLED, Cause.DEPENDENCY, Cause.PREEMPTED, Cause.REJE
 """After these the other members end in the same state. After any other they fail."""
 _CANNOT_RESTART = Reason(Cause.GANG, "its gang cannot start again, since one of its members has succeeded")
 _MAX_QUOTED = 1024
+_PORTS = range(20000, 30000)
+"""Operating systems hand out higher ones."""
+
+
+def meeting_port(first_run: int) -> int:
+    """From the id of the first member's run, so that gangs on one node rarely share one."""
+    return _PORTS[first_run % len(_PORTS)]
 
 
 def members_of(job: Job) -> list[Job]:

@@ -8,6 +8,7 @@ import msgspec
 from armada_py.spec.program import program_of
 from armada_py.state.model import Job
 from armada_py.state.states import JobState, RunState
+from armada_py.views.answers import ShareInfo
 from armada_py.views.rows import job_row
 from armada_py.views.tables import JobRow, RunRow
 
@@ -109,6 +110,14 @@ class QueueInfo(msgspec.Struct, frozen=True, kw_only=True):
     queued: int
     running: int
     """Jobs that hold room: leased, pending or running."""
+    parent: str | None
+    pool: str | None
+    limits: dict[str, str]
+    fair_share: float
+    actual_share: float
+    demand: float
+    """Those of `pools`, each weighted by its pool's CPUs. They count the queues under this one too."""
+    pools: dict[str, ShareInfo]
 
 
 class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,6 +126,8 @@ class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
     pool: str
     status: str
     """`ready`, `cordoned`, `silent` (its executor has stopped or misses heartbeats) or `lost`."""
+    labels: dict[str, str]
+    taints: list[str]
     cordon_reason: str | None
     """None unless it is cordoned."""
     runs: int
@@ -127,6 +138,13 @@ class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
 
 def moment(at_ns: int) -> datetime | None:
     return _EPOCH + timedelta(microseconds=at_ns // 1000) if at_ns else None
+
+
+def fate(job: JobInfo) -> str:
+    """Such as `failed: exited with code 3`."""
+    by = f" by {job.ended_by}" if job.ended_by else ""
+    after = f" after {job.runs} runs" if job.runs > 1 else ""
+    return f"{job.state}{by}{after}{': ' if job.message else ''}{job.message}"
 
 
 def describe(job: Job) -> JobInfo:

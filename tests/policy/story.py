@@ -9,14 +9,17 @@ Each public method of `Story` is a command: words are its arguments, and `key=va
 
 import json
 import shlex
+from datetime import UTC, datetime
 
 from armada_py.events import Event, build, ids, pb
 from armada_py.events.build import NS_PER_S
-from armada_py.policy.rounds import next_deadline_ns
-from armada_py.spec.quantities import parse_milli
+from armada_py.policy.explaining import Explainer
+from armada_py.policy.preview import preview
+from armada_py.spec.constraints import parse_taint
+from armada_py.spec.quantities import format_milli, parse_milli
 from armada_py.state.failures import error_for, reason_of
 from armada_py.state.states import Cause
-from tests.histories import Cluster, check, configured, job_id, submit
+from tests.histories import Cluster, check, configured, job_id, restored, submits
 
 PROMPT = "> "
 
@@ -47,10 +50,15 @@ class Story:
     def queue(self, name, **settings):
         self._cluster.control(Event(queueUpserted={"name": name, **settings}))
 
-    def node(self, name, pool="default", **capacity):
+    def node(self, name, pool="default", labels=None, taint=None, **capacity):
         """Registers an executor with one node, of the same name."""
         milli = {resource: parse_milli(str(amount)) for resource, amount in capacity.items()}
-        self._cluster.control(build.executor_registered(name, pool, {name: milli}))
+        event = build.executor_registered(name, pool, {name: milli})
+        node = event.executorRegistered.nodes[0]
+        node.labels.update(labels or {})
+        if taint:
+            node.taints.add(**parse_taint(taint, ())._asdict())
+        self._cluster.control(event)
 
     def cordon(self, node):
         self._cluster.control(Event(executorSettingsUpserted={"executor_id": node, "cordoned": True}))
@@ -61,12 +69,14 @@ class Story:
     # Users.
 
     def submit(self, *names, queue="default", job_set="s", **spec):
-        """Takes the fields of a `JobSpec`."""
-        events = []
-        for name in names:
-            events.append(submit(len(self._names) + 1, **spec))
-            self._names[job_id(len(self._names) + 1)] = name
-        self._cluster.publish(*events, queue=queue, job_set=job_set)
+        """Takes the fields of a `JobSpec`. The members of an array or gang "a" are "a0", "a1" and so on."""
+        self._cluster.publish(*self._submits(names, spec), queue=queue, job_set=job_set)
+
+    def dry_run(self, *names, queue="default", **spec):
+        sequence = build.sequence(queue, "s", self._submits(names, spec), self._cluster.now_ns)
+        for key, found in preview(restored(self._cluster.state), [sequence], self._cluster.now_ns).items():
+            words = [key, "would be:", found.outcome, found.node, *found.preempts, found.message]
+            self._output.append(self._named(" ".join(filter(None, words))))
 
     def cancel(self, name, reason=""):
         job = self._job(name)
@@ -93,16 +103,17 @@ class Story:
         for name in names:
             self._report(name, build.run_succeeded)
 
-    def fails(self, name, message="exit code 1", cause="error"):
-        self._report(name, build.run_failed, error_for(Cause(cause), message))
+    def fails(self, name, message="exit code 1", cause="error", exit_code=0):
+        self._report(name, build.run_failed, error_for(Cause(cause), message, exit_code=exit_code))
 
-    def stops(self, name):
-        """The run ends, as it was told to."""
-        stop = self._run(name)[1].stop
-        if stop.cause is Cause.LIFETIME:
-            self.fails(name, stop.message, stop.cause)
-        else:
-            self._report(name, build.run_preempted if stop.cause is Cause.PREEMPTED else build.run_cancelled)
+    def stops(self, *names):
+        """The runs end, as they were told to."""
+        for name in names:
+            stop = self._run(name)[1].stop
+            if stop.cause is Cause.LIFETIME:
+                self.fails(name, stop.message, stop.cause)
+            else:
+                self._report(name, build.run_preempted if stop.cause is Cause.PREEMPTED else build.run_cancelled)
 
     def heartbeats(self, node, status):
         """The next round learns that the executor is ready, silent or lost."""
@@ -113,17 +124,48 @@ class Story:
     def wait(self, seconds):
         """Rounds run only at the deadlines that the policy names, as they do in the scheduler's loop."""
         end_ns = self._cluster.now_ns + seconds * NS_PER_S
-        while (deadline_ns := next_deadline_ns(self._cluster.index)) is not None and deadline_ns <= end_ns:
-            self._cluster.now_ns = max(deadline_ns, self._cluster.now_ns)
+        while self._cluster.wake_ns is not None and self._cluster.wake_ns <= end_ns:
+            self._cluster.now_ns = max(self._cluster.wake_ns, self._cluster.now_ns)
             assert self._settle(), "a deadline came, and the round had nothing to do"
         self._cluster.now_ns = end_ns
 
     def jobs(self):
         self._output.append(", ".join(f"{name} {self._job(name).state}" for name in self._names.values()))
 
+    def why(self, name):
+        self._settle()
+        self._output += map(
+            self._named, Explainer(self._cluster.index, self._cluster.now_ns).explain(self._job(name)).lines
+        )
+
+    def shares(self, *queues, pool="default"):
+        self._settle()
+        for queue in queues:
+            share = Explainer(self._cluster.index, self._cluster.now_ns).share(queue, pool)
+            figures = f"{share.actual_share:.0%}, is owed {share.fair_share:.0%} and wants {share.demand:.0%}"
+            self._output.append(f"{queue} holds {figures}")
+
+    def _submits(self, names, spec):
+        for field in ("after", "after_failure", "after_any"):
+            if field in spec:
+                spec[field] = [self._id(name) for name in spec[field].split(",")]
+        if "not_before" in spec:
+            spec["not_before"] = datetime.fromtimestamp(self._cluster.now_ns // NS_PER_S + spec["not_before"], UTC)
+        events = []
+        for name in names:
+            members = submits(len(self._names) + 1, **spec)
+            for body in (event.submitJob for event in members):
+                self._names[body.job_id] = f"{name}{body.array_index}" if body.HasField("array_index") else name
+            events += members
+        return events
+
+    def _id(self, name):
+        """Such as "#2" stands for the second job, which may be yet to come."""
+        return job_id(int(name[1:])) if name.startswith("#") else self._job(name).id
+
     def _play(self, line):
         self._output = []
-        for command in line.split(";"):
+        for command in line.split("; "):
             name, *words = shlex.split(command)
             options = {key: _value(text) for key, text in (word.split("=", 1) for word in words if "=" in word)}
             getattr(self, name)(*(_value(word) for word in words if "=" not in word), **options)
@@ -140,7 +182,9 @@ class Story:
     def _told(self, event):
         kind = event.WhichOneof("event")
         line = _WORDING[kind](getattr(event, kind))
-        line = line and f"{ids.job_id_of(event)} {line}".strip()
+        return self._named(line and f"{ids.job_id_of(event)} {line}".strip())
+
+    def _named(self, line):
         for key, name in self._names.items():
             line = line.replace(key, name)
         return line
@@ -170,13 +214,38 @@ def _why(body):
     return f"({reason.cause}): {reason.message}"
 
 
+def _leased(body):
+    meeting = body.rendezvous
+    leader = f", to meet on {meeting.host}" if meeting.host and not meeting.one_node else ""
+    return f"is leased to {body.node_id}{' as a guest' * body.borrowed}{leader}"
+
+
+def _stop(body):
+    cause = pb.JobRunStopRequested.Cause.Name(body.cause).lower()
+    return f"is told to stop ({cause}){f': {body.reason}' if body.for_job_id else ''}"
+
+
+def _reserved(body):
+    nodes = ", ".join(place.node_id for place in body.places)
+    return f"{'awaits its victims on' if body.preempting else 'reserves'} {nodes}" if nodes else "loses its reservation"
+
+
+def _requeued(body):
+    memory = f" with {format_milli('memory', body.memory_milli)}" if body.memory_milli else ""
+    return f"is queued again{memory}{', after a delay' * bool(body.not_before_ns)}"
+
+
 _WORDING = {
     "jobValidated": lambda body: "",
     "jobDuplicateDetected": lambda body: f"is a duplicate of {body.old_job_id}",
-    "jobRunLeased": lambda body: f"is leased to {body.node_id}",
-    "jobRunStopRequested": lambda body: f"is told to stop ({pb.JobRunStopRequested.Cause.Name(body.cause).lower()})",
+    "jobRunLeased": _leased,
+    "jobRunStopRequested": _stop,
+    "jobReserved": _reserved,
+    "jobReleased": lambda body: "has waited long enough",
+    "usageSampled": lambda body: "",
+    "ratesSpent": lambda body: "",
     "jobRunErrors": lambda body: f"loses a run {_why(body)}",
-    "jobRequeued": lambda body: "is queued again",
+    "jobRequeued": _requeued,
     "reprioritisedJob": lambda body: f"now has priority {body.priority}",
     "cancelJob": lambda body: "is cancelled with its set",
     "cancelledJob": lambda body: f"is cancelled{body.reason and ': '}{body.reason}",

@@ -76,7 +76,6 @@ def test_an_index_that_is_kept_up_decides_as_one_built_from_a_snapshot(history, 
         cluster.now_ns += rng.randrange(20) * build.NS_PER_S
         afresh = Index(restored(cluster.state))
         assert decide(cluster.index, cluster.facts()) == decide(afresh, cluster.facts())
-        assert rounds.next_deadline_ns(cluster.index) == rounds.next_deadline_ns(afresh)
 
 
 @settings(max_examples=10)
@@ -104,7 +103,7 @@ def test_on_any_log_rounds_reach_a_fixed_point(seed):
             cluster.append(message.partition, message.payload)
         cluster.now_ns += rng.choice([1, 1, 40, 10**6]) * build.NS_PER_S
         cluster.settle({"n1": rng.choice([0, 0, 2])})
-        assert (rounds.next_deadline_ns(cluster.index) or MAX_INT) > cluster.now_ns
+        assert (cluster.wake_ns or MAX_INT) > cluster.now_ns
     check(cluster.state)
 
 

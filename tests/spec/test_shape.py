@@ -1,13 +1,13 @@
 import pytest
 from armada_client.armada.submit_pb2 import IngressConfig, JobSubmitRequestItem
 from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
+from armada_py.spec.shape import Container, Program, Requirements, Terms, program_of, terms_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armada_py.errors import InvalidInputError
 from armada_py.events import pb
 from armada_py.spec.job import JobSpec
-from armada_py.spec.shape import Container, Program, Requirements, Terms, program_of, terms_of
 from armada_py.spec.submit import from_armada_item, templates
 
 GANG_ID, CARDINALITY = "armadaproject.io/gangId", "armadaproject.io/gangCardinality"

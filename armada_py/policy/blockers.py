@@ -1,0 +1,196 @@
+"""What keeps a job that stands in line from starting. It runs the placement that the next round would, and reads that."""
+
+import itertools
+from typing import NamedTuple
+
+from armada_py.events.build import NS_PER_S
+from armada_py.policy.asks import NEVER, Ask
+from armada_py.policy.draft import Promise
+from armada_py.policy.feasibility import Feasibility, amount_of, amounts_of, limit_of, name_of
+from armada_py.policy.fitting import Packer
+from armada_py.policy.index import Index
+from armada_py.policy.placement import Placement
+from armada_py.policy.shelves import mask_of, nodes_in
+from armada_py.policy.timelines import Forecast, Start
+from armada_py.spec.quantities import CPU, GPU, PODS, format_milli
+from armada_py.state.model import Job, State
+from armada_py.text import counted, listed, quoted, span
+
+_MAX_FORECAST = 200
+"""No start is estimated for a job with more than this many ahead of it."""
+
+
+class Blocker(NamedTuple):
+    reason: str
+    message: str
+    start_ns: int = NEVER
+
+
+class Blockers:
+    def __init__(self, index: Index, now_ns: int) -> None:
+        self._index = index
+        self._now_ns = now_ns
+        self._placement = Placement(index, now_ns)
+        self._draft = self._placement.draft
+        self._feasibility = Feasibility(index)
+        self._leases = {lease.job: lease for lease in self._placement.leases}
+        self._known: dict[tuple[str, Ask], Blocker] = {}
+
+    def of(self, job: Job) -> Blocker:
+        queue, ask = job.job_set.queue, self._index.lines.entries[job][-1]
+        if lease := self._leases.get(job):
+            message = f"nothing: a scheduler's next round starts it on {self._names(lease.chosen)}"
+            return Blocker("scheduler", message)
+        promise = self._draft.promises.get(job)
+        if promise and (blocker := self._of_promise(promise)):
+            return blocker
+        if promise:
+            return self._of_rate(queue, ask) or self._of_room(ask, mask_of(promise.chosen))
+        if (queue, ask) not in self._known:
+            self._known[queue, ask] = self._of_ask(queue, ask)
+        return self._known[queue, ask]
+
+    def estimate_ns(self, job: Job) -> int:
+        """When it will have started if every run goes on to its timeout and other queues take none of the room."""
+        index, draft, queue = self._index, self._draft, job.job_set.queue
+        forecast = Forecast(draft, lambda node: draft.timeline(node, lambda _: NEVER))
+        for promise in draft.promises.values():
+            timelines = ((draft.timeline(node, lambda _: NEVER), needs) for node, needs in promise.needs.items())
+            start = Start(max(self._now_ns, *(each.ready_ns(needs) or 0 for each, needs in timelines)), promise.chosen)
+            if promise.job is job:
+                return start.at_ns
+            forecast.book(promise.ask, start)
+        waiting = (each[-2:] for each in index.lines.in_order(queue) if each[-2] not in self._leases)
+        for other, ask in itertools.islice(waiting, _MAX_FORECAST + 1):
+            desks = filter(None, map(self._placement.desks.get, index.homes(queue, ask)))
+            starts = [] if other in draft.promises else [forecast.soonest(ask, desk.mask) for desk in desks]
+            if first := min(filter(None, starts), default=None):
+                first = first._replace(at_ns=max(first.at_ns, self._now_ns))
+                if other is job:
+                    return first.at_ns
+                forecast.book(ask, first)
+        return NEVER
+
+    def _of_promise(self, promise: Promise) -> Blocker | None:
+        names, draft = self._names(promise.chosen), self._draft
+        if Packer(self._index.nodes, draft.shelves).fits_on(promise.ask, promise.chosen):
+            return None
+        tenants = [each for node in promise.needs for each in self._index.nodes.rooms[node].tenants.values()]
+        if not promise.reservation.preempting:
+            return Blocker(
+                "reserved", f"room on {names} is reserved for it, as the {counted(len(tenants), 'run')} there end"
+            )
+        stopping = sorted(each.job.id for each in tenants if each.run.stop or each.run in draft.victims)
+        return Blocker("preempting", f"waits on {names} for {listed(stopping, 'job')} to stop")
+
+    def _of_ask(self, queue: str, ask: Ask) -> Blocker:
+        index, placement = self._index, self._placement
+        if (cordoned := index.queues.standing(queue).cordoned_at) is not None:
+            return Blocker("cordon", f"queue {quoted(cordoned)} is cordoned")
+        if not (pools := self._feasibility.pools(queue, ask)):
+            return Blocker("no_nodes", self._lack_of_nodes(queue, ask))
+        desks = [desk for pool in pools if (desk := placement.desks.get(pool)) and desk.capable(ask)]
+        if not desks:
+            capable = index.nodes.capable(ask, sum(index.nodes.pools[pool] for pool in pools))
+            return Blocker(
+                "cordon", f"of the {counted(capable.bit_count(), 'node')} that it could use, {self._closed(capable)}"
+            )
+        meters = [placement.allowances.refusal(queue, ask, desk.pool) for desk in desks]
+        if not (allowed := [desk for desk, meter in zip(desks, meters, strict=True) if not meter]):
+            meter = next(filter(None, meters))
+            amount = ask.amounts[meter.resource]
+            message = f"needs {amount_of(meter.resource, amount)}; {limit_of(meter)}"
+            if meter.kept_for and meter.used + amount <= meter.most:
+                return Blocker("limit", f"{message}, and what is left is kept for job {meter.kept_for.id}")
+            return Blocker("limit", f"{message}, and {format_milli(meter.resource, meter.used)} is taken")
+        if any(self._draft.find(ask, desk.mask) for desk in allowed):
+            return self._of_rate(queue, ask) or Blocker("turn", "there is room, and the jobs before it are starting")
+        return self._of_room(ask, sum(index.nodes.pools[desk.pool] for desk in allowed))
+
+    def _of_rate(self, queue: str, ask: Ask) -> Blocker | None:
+        rates, config, count = self._placement.rates, self._index.config, len(ask.members)
+        if (at_ns := rates.allowed_at_ns(queue, count)) <= self._now_ns:
+            return None
+        is_clusters = rates.allowed_at_ns(None, count) == at_ns
+        limit, who = (config.rate_limit, "the cluster") if is_clusters else (config.queue_rate_limit, "each queue")
+        assert limit
+        wait = span((at_ns - self._now_ns) / NS_PER_S)
+        return Blocker(
+            "rate_limit", f"{who} may start {limit.jobs_per_s:g} jobs a second; the next can start in {wait}"
+        )
+
+    def _of_room(self, ask: Ask, mask: int) -> Blocker:
+        nodes, draft = self._index.nodes, self._draft
+        if chosen := Packer(nodes, draft.shelves).find(ask, mask & nodes.open):
+            promises = [promise for node in chosen for promise in draft.promises_on(node)]
+            if promise := min(promises, key=lambda each: each.due_ns, default=None):
+                left_s = (promise.due_ns - self._now_ns) // NS_PER_S
+                advice = f"; with a timeout under {span(left_s)} it could start now" if 0 < left_s < 10**8 else ""
+                message = f"it would fit on {self._names(chosen)}, but the room is reserved for job {promise.job.id}"
+                return Blocker("reservation", message + advice)
+        part = nodes.placing_order(ask, mask)[0][1]
+        needs = f"needs {amounts_of(part)}"
+        if ask.parts:
+            alike = f" on nodes with one value of {quoted(ask.label)}" if ask.label else ""
+            needs = f"its gang of {len(ask.parts)} needs {amounts_of(ask)} at once{alike}"
+        return Blocker("room", f"{needs}; of {counted(mask.bit_count(), 'node')}, {self._survey(part, mask)}")
+
+    def _survey(self, part: Ask, mask: int) -> str:
+        """Each node is counted under the first thing that rules it out."""
+        nodes, free = self._index.nodes, self._draft.shelves
+        found = [
+            f"{_count(count, 'is')} {why}" for why, count in self._feasibility.objections(part, mask).most_common(3)
+        ]
+        mask &= nodes.eligible(part.constraints)
+        if mask & ~nodes.open:
+            found.append(self._closed(mask))
+        mask &= nodes.open
+        for resource, amount in sorted(nodes.needs(part), key=lambda each: (each[0] != GPU, each[0] != CPU)):
+            without = mask & ~nodes.empty().fitting(mask, ((resource, 1),))
+            short = mask & ~without & ~free.fitting(mask, ((resource, amount),))
+            mask &= ~(without | short)
+            name = "pod slot" if resource == PODS else name_of(resource)
+            if without:
+                found.append(f"{_count(without.bit_count(), 'has')} no {name}")
+            if short:
+                most = max(free.amount(node, resource) for node in nodes_in(short))
+                left = f"at most {format_milli(resource, most)}" if most > 0 else "no"
+                found.append(f"{_count(short.bit_count(), 'has')} {left} {name} free")
+        if mask:
+            found.append(f"{_count(mask.bit_count(), 'has')} room for a member")
+        return " and ".join(filter(None, (", ".join(found[:-1]), found[-1])))
+
+    def _closed(self, mask: int) -> str:
+        nodes = self._index.nodes
+        closed = mask & ~nodes.open
+        cordoned = closed & nodes.of_executors(self._index.state.control.cordons)
+        counts = {"cordoned": cordoned.bit_count(), "not answering": (closed ^ cordoned).bit_count()}
+        return " and ".join(f"{_count(count, 'is')} {how}" for how, count in counts.items() if count)
+
+    def _lack_of_nodes(self, queue: str, ask: Ask) -> str:
+        index = self._index
+        if unknown := index.config.unknown("", ask.pool or index.queues.standing(queue).pool):
+            return unknown
+        homes, obstacle = index.homes(queue, ask), self._feasibility.obstacle(queue, ask)
+        if growing := [pool for pool in homes if index.pools[pool].autoscaling]:
+            obstacle += f"; it waits for {listed(growing, 'pool')} to grow"
+        elif not index.nodes.rooms:
+            return "no node has joined yet"
+        return obstacle + _unnamed_pools(index.state, index.nodes.pools.keys() - index.pools.keys())
+
+    def _names(self, chosen: list[int]) -> str:
+        return listed([self._index.nodes.rooms[node].node.name for node in dict.fromkeys(chosen)], "node")
+
+
+def _unnamed_pools(state: State, pools: set[str]) -> str:
+    names = sorted(each.id for each in state.control.executors.values() if each.pool in pools and each.nodes)
+    if not names:
+        return ""
+    return (
+        f"; {listed(names, 'executor')} joined {listed(sorted(pools), 'pool')}, which the scheduler's settings do not name"
+        " under `pools`"
+    )
+
+
+def _count(count: int, verb: str) -> str:
+    return f"{count:,} {verb if count == 1 else {'is': 'are', 'has': 'have'}[verb]}"

@@ -1,0 +1,63 @@
+"""Why a job waits or has ended, and what would become of a submit."""
+
+import asyncio
+import time
+
+from armada_py.api import calls
+from armada_py.policy.explaining import Explainer
+from armada_py.policy.graph import lookup
+from armada_py.policy.preview import preview
+from armada_py.server import reading, submitting
+from armada_py.server.core import Core
+from armada_py.spec.quantities import format_milli
+from armada_py.state import snapshot
+from armada_py.state.model import Job
+from armada_py.text import printable, quoted
+from armada_py.views.answers import Explanation, Preview
+from armada_py.views.info import fate
+
+_LISTED_RUNS = 10
+
+
+async def why(core: Core, request: calls.Why, user: str) -> Explanation:
+    await core.fresh_state()
+    if isinstance(job := lookup(core.state, request.job_id), Job):
+        explanation = Explainer(core.index, time.time_ns()).explain(job)
+        if not core.is_live:
+            explanation.lines.append(core.watchers.closed_because)
+        return explanation
+    info = await reading.get_job(core, calls.GetJob(request.job_id), user)
+    runs = await reading.get_runs(core, calls.GetRuns(request.job_id), user)
+    lines = [printable(fate(info))]
+    for run in runs[-_LISTED_RUNS:]:
+        peak = f", using up to {format_milli('memory', 1000 * _rounded(run.peak_memory_bytes))}" * bool(
+            run.peak_memory_bytes
+        )
+        said = f": {printable(run.message)}" if run.message and run.message != info.message else ""
+        cause = f" ({run.cause})" if run.cause not in (None, run.state) else ""
+        lines.append(f"run {run.attempt} on node {quoted(run.node)} {run.state}{cause}{peak}{said}")
+    return Explanation(
+        job_id=info.job_id,
+        state=info.state,
+        reason=info.cause or info.state.value,
+        message=info.message,
+        ahead=None,
+        estimated_start=None,
+        lines=lines,
+    )
+
+
+async def dry_run(core: Core, request: calls.DryRun, user: str) -> list[Preview]:
+    sequences = submitting.received(request.sequences, user)
+    await submitting.check(core, sequences)
+    # Each needs a whole state of its own, so they take turns.
+    async with core.dry_run_lock:
+        stored, now_ns = snapshot.encode(core.state, ""), time.time_ns()
+        previews = await asyncio.to_thread(lambda: preview(snapshot.decode(stored)[0], sequences, now_ns))
+    job_ids = (event.submitJob.job_id for sequence in sequences for event in sequence.events)
+    return [previews[job_id] for job_id in job_ids if job_id in previews]
+
+
+def _rounded(size_bytes: int) -> int:
+    """Up to whole mebibytes."""
+    return -(-size_bytes >> 20) << 20
