@@ -35,7 +35,7 @@ def listed(names: Sequence[str], noun: str, limit: int = 5) -> str:
 
 def span(seconds: float) -> str:
     """A length of time in its two largest units, such as `4m` or `1h30m`."""
-    left, parts = max(int(seconds), 0), []
+    left, parts = max(int(seconds), 0), list[str]()
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, length)
         if count or parts:

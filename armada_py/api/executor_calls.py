@@ -53,8 +53,8 @@ class Join(Call[list[Lease] | None], frozen=True):
     who: Identity
     capacity_milli: dict[str, int]
     pool: str = ""
-    labels: dict[str, str] = {}
-    taints: list[str] = []
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    taints: list[str] = msgspec.field(default_factory=list)
     address: str = ""
 
 

@@ -1,6 +1,7 @@
-"""What keeps a job that stands in line from starting. It runs the placement that the next round would, and reads that."""
+"""What keeps a job that stands in line from starting, read from the placement that the next round would make."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from armada_py.events.build import NS_PER_S
@@ -12,18 +13,33 @@ from armada_py.policy.index import Index
 from armada_py.policy.placement import Placement
 from armada_py.policy.shelves import mask_of, nodes_in
 from armada_py.policy.timelines import Forecast, Start
-from armada_py.spec.quantities import CPU, GPU, PODS, format_milli
+from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS, format_milli
 from armada_py.state.model import Job, State
 from armada_py.text import counted, listed, quoted, span
 
 _MAX_FORECAST = 200
 """No start is estimated for a job with more than this many ahead of it."""
+_MEBIBYTE = 1000 << 20
+_VERBS = {
+    "with": ("has", "have"),
+    "without": ("lacks", "lack"),
+    "outside": ("is outside", "are outside"),
+    "": ("is", "are"),
+}
 
 
 class Blocker(NamedTuple):
     reason: str
     message: str
     start_ns: int = NEVER
+
+
+class _Group(NamedTuple):
+    """Of nodes, such as 3 "with" "no gpu"."""
+
+    size: int
+    word: str
+    rest: str
 
 
 class Blockers:
@@ -92,9 +108,7 @@ class Blockers:
         desks = [desk for pool in pools if (desk := placement.desks.get(pool)) and desk.capable(ask)]
         if not desks:
             capable = index.nodes.capable(ask, sum(index.nodes.pools[pool] for pool in pools))
-            return Blocker(
-                "cordon", f"of the {counted(capable.bit_count(), 'node')} that it could use, {self._closed(capable)}"
-            )
+            return Blocker("cordon", _census(self._closed(capable), capable, " that it could use"))
         meters = [placement.allowances.refusal(queue, ask, desk.pool) for desk in desks]
         if not (allowed := [desk for desk, meter in zip(desks, meters, strict=True) if not meter]):
             meter = next(filter(None, meters))
@@ -128,44 +142,52 @@ class Blockers:
                 advice = f"; with a timeout under {span(left_s)} it could start now" if 0 < left_s < 10**8 else ""
                 message = f"it would fit on {self._names(chosen)}, but the room is reserved for job {promise.job.id}"
                 return Blocker("reservation", message + advice)
-        part = nodes.placing_order(ask, mask)[0][1]
-        needs = f"needs {amounts_of(part)}"
+        needs = f"needs {amounts_of(ask)}"
         if ask.parts:
             alike = f" on nodes with one value of {quoted(ask.label)}" if ask.label else ""
-            needs = f"its gang of {len(ask.parts)} needs {amounts_of(ask)} at once{alike}"
-        return Blocker("room", f"{needs}; of {counted(mask.bit_count(), 'node')}, {self._survey(part, mask)}")
+            needs = f"its gang of {len(ask.parts)} {needs} at once{alike}"
+        return Blocker("room", f"{needs}; {_census(self._survey(ask, mask), mask)}")
 
-    def _survey(self, part: Ask, mask: int) -> str:
+    def _survey(self, ask: Ask, mask: int) -> Iterator[_Group]:
         """Each node is counted under the first thing that rules it out."""
         nodes, free = self._index.nodes, self._draft.shelves
-        found = [
-            f"{_count(count, 'is')} {why}" for why, count in self._feasibility.objections(part, mask).most_common(3)
-        ]
+        part = nodes.placing_order(ask, mask)[0][1]
+        for objection, count in self._feasibility.objections(part, mask).most_common(3):
+            word, _, rest = objection.partition(" ")
+            yield _Group(count, word, rest)
         mask &= nodes.eligible(part.constraints)
-        if mask & ~nodes.open:
-            found.append(self._closed(mask))
+        if ask.label:
+            yield _Group((mask & ~nodes.labelled(ask.label)).bit_count(), "without", "that label")
+            mask &= nodes.labelled(ask.label)
+        yield from self._closed(mask)
         mask &= nodes.open
         for resource, amount in sorted(nodes.needs(part), key=lambda each: (each[0] != GPU, each[0] != CPU)):
             without = mask & ~nodes.empty().fitting(mask, ((resource, 1),))
             short = mask & ~without & ~free.fitting(mask, ((resource, amount),))
             mask &= ~(without | short)
             name = "pod slot" if resource == PODS else name_of(resource)
-            if without:
-                found.append(f"{_count(without.bit_count(), 'has')} no {name}")
-            if short:
-                most = max(free.amount(node, resource) for node in nodes_in(short))
-                left = f"at most {format_milli(resource, most)}" if most > 0 else "no"
-                found.append(f"{_count(short.bit_count(), 'has')} {left} {name} free")
+            most = max((free.amount(node, resource) for node in nodes_in(short)), default=0)
+            left = f"at most {_roughly(resource, most)}" if most > 0 else "no"
+            yield _Group(without.bit_count(), "with", f"no {name}")
+            yield _Group(short.bit_count(), "with", f"{left} {name} free")
         if mask:
-            found.append(f"{_count(mask.bit_count(), 'has')} room for a member")
-        return " and ".join(filter(None, (", ".join(found[:-1]), found[-1])))
+            slots = {
+                node: min((free.amount(node, each) // amount for each, amount in nodes.needs(part)), default=1)
+                for node in nodes_in(mask)
+            }
+            together = max(
+                sum(map(slots.__getitem__, nodes_in(each))) for each in nodes.domains(ask.label, slots, mask)
+            )
+            yield _Group(len(slots), "with", f"room, for {counted(together, 'member')} together")
 
-    def _closed(self, mask: int) -> str:
+    def _closed(self, mask: int) -> list[_Group]:
         nodes = self._index.nodes
         closed = mask & ~nodes.open
         cordoned = closed & nodes.of_executors(self._index.state.control.cordons)
-        counts = {"cordoned": cordoned.bit_count(), "not answering": (closed ^ cordoned).bit_count()}
-        return " and ".join(f"{_count(count, 'is')} {how}" for how, count in counts.items() if count)
+        return [
+            _Group(cordoned.bit_count(), "", "cordoned"),
+            _Group((closed ^ cordoned).bit_count(), "", "not answering"),
+        ]
 
     def _lack_of_nodes(self, queue: str, ask: Ask) -> str:
         index = self._index
@@ -186,11 +208,18 @@ def _unnamed_pools(state: State, pools: set[str]) -> str:
     names = sorted(each.id for each in state.control.executors.values() if each.pool in pools and each.nodes)
     if not names:
         return ""
-    return (
-        f"; {listed(names, 'executor')} joined {listed(sorted(pools), 'pool')}, which the scheduler's settings do not name"
-        " under `pools`"
-    )
+    joined = f"{listed(names, 'executor')} joined {listed(sorted(pools), 'pool')}"
+    return f"; {joined}, which the scheduler's settings do not name under `pools`"
 
 
-def _count(count: int, verb: str) -> str:
-    return f"{count:,} {verb if count == 1 else {'is': 'are', 'has': 'have'}[verb]}"
+def _census(groups: Iterable[_Group], mask: int, which: str = "") -> str:
+    phrases = [f"{each.size:,} {_VERBS[each.word][each.size > 1]} {each.rest}" for each in groups if each.size]
+    if mask.bit_count() == 1:
+        return f"the only node{which} {phrases[0].removeprefix('1 ')}"
+    all_but_last = ", ".join(phrases[:-1])
+    return f"of {mask.bit_count():,} nodes{which}, {all_but_last}{' and ' * bool(all_but_last)}{phrases[-1]}"
+
+
+def _roughly(resource: str, milli: int) -> str:
+    """A machine's memory is no round number of bytes."""
+    return format_milli(resource, milli - milli % _MEBIBYTE if resource == MEMORY and milli > _MEBIBYTE else milli)

@@ -18,7 +18,7 @@ from armada_py.text import counted, printable, quoted, span
 from armada_py.views.answers import Explanation, ShareInfo
 from armada_py.views.info import moment
 
-_CONDITIONS = {pb.Dependency.FAILURE: "fail", pb.Dependency.ANY: "end"}
+_CONDITIONS: dict[int, str] = {pb.Dependency.FAILURE: "fail", pb.Dependency.ANY: "end"}
 _FORESEEABLE = ("room", "reserved", "reservation")
 
 
@@ -41,11 +41,14 @@ class Explainer:
             status += f"; {others}" if ahead else f"; it is first in queue {quoted(queue)}"
         lines = [status, blocker.message]
         if entry and blocker.reason in _FORESEEABLE:
-            lines += self._standings(queue, index.homes(queue, entry[-1]))
+            if index.lines.queues | index.held.keys() != {queue}:
+                lines += self._standings(queue, index.homes(queue, entry[-1]))
             start_ns, caveat = self._blockers.estimate_ns(first), " at the latest, going by timeouts"
             if blocker.reason != "reserved" and index.lines.queues != {queue}:
                 caveat += ", if no other queue takes the room"
-        if start_ns < NEVER:
+        if start_ns <= self._now_ns:
+            lines.append("it should start at any moment")
+        elif start_ns < NEVER:
             lines.append(f"it should start in {self._span(start_ns - self._now_ns)}{caveat}")
         return Explanation(
             job_id=job.id,
@@ -125,9 +128,8 @@ class Explainer:
         for pool in (pool for pool in pools if pool in nodes.open_totals):
             share, whole = self.share(queue, pool), f"pool {quoted(pool)}" if len(nodes.pools) > 1 else "the cluster"
             past = f"; its past usage of {share.past_share:.0%} counts too" if share.past_share >= 0.005 else ""
-            lines.append(
-                f"{quoted(queue)} holds {share.actual_share:.0%} of {whole}; its fair share is {share.fair_share:.0%}{past}"
-            )
+            held = f"{quoted(queue)} holds {share.actual_share:.0%} of {whole}"
+            lines.append(f"{held}; its fair share is {share.fair_share:.0%}{past}")
         return lines
 
     def _span(self, length_ns: int) -> str:

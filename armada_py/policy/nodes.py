@@ -7,7 +7,7 @@ from armada_py.events import pb
 from armada_py.policy.asks import Ask
 from armada_py.policy.config import DEFAULT_POOL
 from armada_py.policy.shelves import Resources, Shelves, added, mask_of
-from armada_py.spec.constraints import Constraints, label_of
+from armada_py.spec.constraints import Constraints, Selector, label_of
 from armada_py.spec.quantities import MEMORY, PODS
 from armada_py.state.model import MAX_INT, Control, Job, Node, Place, Run
 
@@ -151,7 +151,7 @@ class Nodes:
         found = 0
         for member in dict.fromkeys(ask.members):
             found |= self.empty().fitting(mask & self.eligible(member.constraints), self.needs(member))
-        return found
+        return found & self.labelled(ask.label) if ask.label else found
 
     def placing_order(self, ask: Ask, mask: int) -> list[tuple[int, Ask]]:
         """The members with their ranks: those with the fewest nodes to choose from first, then the largest."""
@@ -165,14 +165,10 @@ class Nodes:
 
     def domain_of(self, node: int, label: str) -> int:
         """The nodes that share its value of the label, or none if it has no such label."""
-        if label not in self._domains:
-            if len(self._domains) >= _MAX_CACHED_MASKS:
-                self._domains.clear()
-            by_value = self._domains[label] = {}
-            for room in self.rooms:
-                if (value := room.label(label)) is not None:
-                    by_value[value] = by_value.get(value, 0) | 1 << room.number
-        return self._domains[label].get(self.rooms[node].label(label), 0)
+        return self._by_value(label).get(self.rooms[node].label(label), 0)
+
+    def labelled(self, label: str) -> int:
+        return self.eligible(Constraints((Selector(label, "Exists", ()),)))
 
     def domains(self, label: str, order: Iterable[int], mask: int) -> Iterator[int]:
         """The parts of `mask` that share a value of the label, as `order` comes upon them. With no label, all of it."""
@@ -191,6 +187,16 @@ class Nodes:
 
     def of_executors(self, executors: Iterable[str]) -> int:
         return mask_of(number for executor in executors for number in self._by_executor.get(executor, ()))
+
+    def _by_value(self, label: str) -> dict[str | None, int]:
+        if label not in self._domains:
+            if len(self._domains) >= _MAX_CACHED_MASKS:
+                self._domains.clear()
+            by_value = self._domains[label] = {}
+            for room in self.rooms:
+                if (value := room.label(label)) is not None:
+                    by_value[value] = by_value.get(value, 0) | 1 << room.number
+        return self._domains[label]
 
     def _count(self, kind: Kind, room: Room, sign: int) -> None:
         counts = self.yielding.setdefault(kind, {})

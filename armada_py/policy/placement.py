@@ -109,8 +109,6 @@ class Placement:
             reservations.lift(desk, promise)
             if (chosen := self._find(desk, job, ask)) and self._start(desk, job, ask, chosen):
                 continue
-            if reservation.preempting:
-                self._settled.add(job)
             if reservation.preempting or reservation.review_ns > self._now_ns:
                 reservations.keep(desk, promise)
             else:
@@ -145,22 +143,26 @@ class Placement:
         """Returns whether the queue's next job has been given room."""
         entry = lineup.heads[0]
         job = entry[-2]
-        if job in self._settled:
+        promise = self.draft.promises.get(job)
+        has_victims = promise and promise.reservation.preempting
+        if job in self._settled or (promise and has_victims and promise.pool == desk.pool):
             lineup.advance()
             return False
-        if promise := self.draft.promises.get(job):
+        if promise:
             self.reservations.lift(self.desks[promise.pool], promise)
-        if self._give_room(desk, lineup, job, entry[-1]):
+        if self._give_room(desk, lineup, job, entry[-1], may_preempt=not has_victims):
             lineup.advance()
             return True
         if promise:
             self.reservations.keep(self.desks[promise.pool], promise)
-        if lineup.heads:
+        if lineup.heads and has_victims:
+            lineup.advance()
+        elif lineup.heads:
             lineup.drop_line()
             self._pass_over(desk, lineup, entry, promise)
         return False
 
-    def _give_room(self, desk: Desk, lineup: Lineup, job: Job, ask: Ask) -> bool:
+    def _give_room(self, desk: Desk, lineup: Lineup, job: Job, ask: Ask, *, may_preempt: bool) -> bool:
         if self.allowances.refusal(job.job_set.queue, ask, desk.pool):
             return False
         if ask in desk.open:
@@ -173,9 +175,8 @@ class Placement:
             else:
                 lineup.heads.clear()  # A rate limit holds back the whole queue.
                 return False
-        return (
-            ask in desk.hopeful and lineup.failed_claims < MAX_FAILED_CLAIMS and self._preempt(desk, lineup, job, ask)
-        )
+        is_hopeful = may_preempt and ask in desk.hopeful and lineup.failed_claims < MAX_FAILED_CLAIMS
+        return is_hopeful and self._preempt(desk, lineup, job, ask)
 
     def _pass_over(self, desk: Desk, lineup: Lineup, entry: Entry, promise: Promise | None) -> None:
         job, ask = entry[-2:]

@@ -254,9 +254,9 @@ class _Search:
             if run.stop or run in self._draft.victims or tenant.kind not in self._ranks:
                 continue
             if (victim := self._preemption.victim(tenant)) and (first := victim.tenants[0]).run not in self._evicted:
-                age = (-first.run.leased_ns, first.job.id, first.job.job_set.partition, first.run.id)
-                found[self._ranks[victim.kind], victim.size, age] = victim
-        return [found[key] for key in sorted(found)]
+                youth = (first.run.leased_ns, first.job.id, first.job.job_set.partition, first.run.id)
+                found[-self._ranks[victim.kind], -victim.size, youth] = victim
+        return [found[key] for key in sorted(found, reverse=True)]
 
     def _may_evict(self, victim: Victim) -> bool:
         kind = victim.kind

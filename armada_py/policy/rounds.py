@@ -71,6 +71,8 @@ class _Round:
         self._unsettled = False
         self._must_remember = bool(index.stranded.sorted)
         """Whether a tombstone is still needed to end the job's dependants."""
+        self._has_requeued = False
+        """If so, room is given in the next round, when the job is back in its place in line."""
         self._wake_ns = NEVER
 
     def plan(self) -> Plan:
@@ -148,7 +150,7 @@ class _Round:
 
     def _place(self) -> None:
         index = self._index
-        if not index.lines.entries and not index.reserved:
+        if self._has_requeued or (not index.lines.entries and not index.reserved):
             return
         of_gangs = {(job.job_set, job.seat.gang): job for job in self._handled if job.seat}
         spared = {*self._handled, *(gangs.members_of(job)[0] for job in of_gangs.values())}
@@ -193,6 +195,7 @@ class _Round:
     def _emit(self, job: Job, events: Iterable[Event]) -> None:
         if events := list(events):
             self._handled.add(job)
+            self._has_requeued = self._has_requeued or events[-1].HasField("jobRequeued")
             self._address(job).extend(events)
 
     def _address(self, job: Job) -> list[Event]:

@@ -31,7 +31,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     array_index: int | None
     outcome: str
-    """`starts`, `preempts` (it starts once other runs have stopped), `waits`, `rejected`, `cancelled` or `duplicate`."""
+    """`starts`, `preempts` (it starts once others have stopped), `waits`, `rejected`, `cancelled` or `duplicate`."""
     node: str | None
     preempts: list[str]
     """The ids of the jobs that would be stopped for it. A gang's are given with its first member."""

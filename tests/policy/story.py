@@ -113,7 +113,8 @@ class Story:
             if stop.cause is Cause.LIFETIME:
                 self.fails(name, stop.message, stop.cause)
             else:
-                self._report(name, build.run_preempted if stop.cause is Cause.PREEMPTED else build.run_cancelled)
+                report = build.run_preempted if stop.cause is Cause.PREEMPTED else build.run_cancelled
+                self._report(name, report, stop.message)
 
     def heartbeats(self, node, status):
         """The next round learns that the executor is ready, silent or lost."""
@@ -211,7 +212,7 @@ def _value(text):
 
 def _why(body):
     reason = reason_of(body.errors[0])
-    return f"({reason.cause}): {reason.message}"
+    return f"({reason.cause}){'' if 'needed the room' in reason.message else f': {reason.message}'}"
 
 
 def _leased(body):
@@ -244,7 +245,7 @@ _WORDING = {
     "jobReleased": lambda body: "has waited long enough",
     "usageSampled": lambda body: "",
     "ratesSpent": lambda body: "",
-    "jobRunErrors": lambda body: f"loses a run {_why(body)}",
+    "jobRunErrors": lambda body: "" if body.errors[0].HasField("jobRunPreemptedError") else f"loses a run {_why(body)}",
     "jobRequeued": _requeued,
     "reprioritisedJob": lambda body: f"now has priority {body.priority}",
     "cancelJob": lambda body: "is cancelled with its set",
