@@ -12,7 +12,6 @@ from armada_py.policy.fitting import Packer
 from armada_py.policy.index import Index
 from armada_py.policy.placement import Placement
 from armada_py.policy.shelves import mask_of, nodes_in
-from armada_py.policy.timelines import Forecast, Start
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS, format_milli
 from armada_py.state.model import Job, State
 from armada_py.text import counted, listed, quoted, span
@@ -69,10 +68,10 @@ class Blockers:
     def estimate_ns(self, job: Job) -> int:
         """When it will have started if every run goes on to its timeout and other queues take none of the room."""
         index, draft, queue = self._index, self._draft, job.job_set.queue
-        forecast = Forecast(draft, lambda node: draft.timeline(node, lambda _: NEVER))
+        forecast = draft.forecast(lambda _: NEVER)
         for promise in draft.promises.values():
-            timelines = ((draft.timeline(node, lambda _: NEVER), needs) for node, needs in promise.needs.items())
-            start = Start(max(self._now_ns, *(each.ready_ns(needs) or 0 for each, needs in timelines)), promise.chosen)
+            start = forecast.on(promise.ask, promise.chosen)
+            start = start._replace(at_ns=max(start.at_ns, self._now_ns))
             if promise.job is job:
                 return start.at_ns
             forecast.book(promise.ask, start)
@@ -93,9 +92,7 @@ class Blockers:
             return None
         tenants = [each for node in promise.needs for each in self._index.nodes.rooms[node].tenants.values()]
         if not promise.reservation.preempting:
-            return Blocker(
-                "reserved", f"room on {names} is reserved for it, as the {counted(len(tenants), 'run')} there end"
-            )
+            return Blocker("reserved", f"room on {names} is reserved for it; it waits for runs there to end")
         stopping = sorted(each.job.id for each in tenants if each.run.stop or each.run in draft.victims)
         return Blocker("preempting", f"waits on {names} for {listed(stopping, 'job')} to stop")
 
@@ -124,7 +121,10 @@ class Blockers:
     def _of_rate(self, queue: str, ask: Ask) -> Blocker | None:
         rates, config, count = self._placement.rates, self._index.config, len(ask.members)
         if (at_ns := rates.allowed_at_ns(queue, count)) <= self._now_ns:
-            return None
+            if not (first := self._placement.next_by_rate) or not config.rate_limit:
+                return None
+            rate = f"the cluster may start {config.rate_limit.jobs_per_s:g} jobs a second"
+            return Blocker("rate_limit", f"{rate}, and job {first.id} is next")
         is_clusters = rates.allowed_at_ns(None, count) == at_ns
         limit, who = (config.rate_limit, "the cluster") if is_clusters else (config.queue_rate_limit, "each queue")
         assert limit

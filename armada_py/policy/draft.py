@@ -11,7 +11,7 @@ from armada_py.policy.asks import NEVER, Ask
 from armada_py.policy.fitting import Packer, needs_by_node
 from armada_py.policy.nodes import Nodes, Tenant
 from armada_py.policy.shelves import Resources, added, covers, mask_of, nodes_in
-from armada_py.policy.timelines import Release, Timeline
+from armada_py.policy.timelines import Forecast, Release, Timeline
 from armada_py.state.model import Job, Reservation, Run
 
 
@@ -62,12 +62,8 @@ class Draft(Packer):
 
     def promise(self, job: Job, ask: Ask, pool: str, reservation: Reservation, chosen: list[int]) -> Promise:
         """Runs without a timeout are taken to last until the review, which bounds what is backfilled beside them."""
-        needs, due_ns = needs_by_node(self.nodes, ask, chosen), 0
-        if not reservation.preempting:
-            due_ns = max(
-                self.timeline(node, lambda _: reservation.review_ns).ready_ns(needs[node]) or 0 for node in needs
-            )
-        return Promise(job, ask, pool, reservation, chosen, needs, due_ns)
+        due_ns = 0 if reservation.preempting else self.forecast(lambda _: reservation.review_ns).on(ask, chosen).at_ns
+        return Promise(job, ask, pool, reservation, chosen, needs_by_node(self.nodes, ask, chosen), due_ns)
 
     def keep(self, promise: Promise) -> None:
         self.promises[promise.job] = promise
@@ -103,8 +99,11 @@ class Draft(Packer):
                 added(amounts, promise.needs[node], -1)
         return amounts
 
-    def timeline(self, node: int, guess: Callable[[int], int]) -> Timeline:
+    def forecast(self, guess: Callable[[int], int]) -> Forecast:
         """`guess` gives the end of a run that has no timeout, from the time of its lease."""
+        return Forecast(self, lambda node: self._timeline(node, guess))
+
+    def _timeline(self, node: int, guess: Callable[[int], int]) -> Timeline:
         return Timeline(self.shelves.amounts(node), self._releases(node, guess))
 
     def _releases(self, node: int, guess: Callable[[int], int]) -> Iterator[Release]:
@@ -122,7 +121,7 @@ class Draft(Packer):
         if node not in self._spare:
             promises = self.promises_on(node)
             due_ns = min(promise.due_ns for promise in promises)
-            spare = self.timeline(node, lambda _: NEVER).sure_at(due_ns)
+            spare = self._timeline(node, lambda _: NEVER).sure_at(due_ns)
             self._spare[node] = due_ns, added(spare, (each for promise in promises for each in promise.needs[node]), -1)
         due_ns, spare = self._spare[node]
         return part.end_ns(self.now_ns) <= due_ns < NEVER or covers(spare, self.nodes.needs(part))

@@ -7,7 +7,7 @@ from armada_py.events import pb
 from armada_py.policy.asks import Ask
 from armada_py.policy.config import DEFAULT_POOL
 from armada_py.policy.shelves import Resources, Shelves, added, mask_of
-from armada_py.spec.constraints import Constraints, Selector, label_of
+from armada_py.spec.constraints import Constraints, Selector, Toleration, label_of
 from armada_py.spec.quantities import MEMORY, PODS
 from armada_py.state.model import MAX_INT, Control, Job, Node, Place, Run
 
@@ -168,7 +168,7 @@ class Nodes:
         return self._by_value(label).get(self.rooms[node].label(label), 0)
 
     def labelled(self, label: str) -> int:
-        return self.eligible(Constraints((Selector(label, "Exists", ()),)))
+        return self.eligible(Constraints((Selector(label, "Exists", ()),), tolerations=(Toleration("", None, ""),)))
 
     def domains(self, label: str, order: Iterable[int], mask: int) -> Iterator[int]:
         """The parts of `mask` that share a value of the label, as `order` comes upon them. With no label, all of it."""

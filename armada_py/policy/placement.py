@@ -64,6 +64,8 @@ class Placement:
         self.leases: list[Lease] = []
         self.stops: list[Stop] = []
         self.wake_ns = NEVER
+        self.next_by_rate: Job | None = None
+        """The job at which the cluster's rate limit ended the round."""
         working = index.nodes.open & ~index.nodes.of_executors(closed)
         masks = {pool: mask for pool in index.pools if (mask := index.nodes.pools.get(pool, 0) & working)}
         self.desks = {pool: Desk(index, self.draft, pool, mask, spared) for pool, mask in masks.items()}
@@ -112,7 +114,7 @@ class Placement:
             if reservation.preempting or reservation.review_ns > self._now_ns:
                 reservations.keep(desk, promise)
             else:
-                reservations.drain_for(desk, job, ask)
+                reservations.drain_for(desk, job, ask, promise.chosen)
 
     def _serve(self, desk: Desk, tier: int) -> None:
         index = self._index
@@ -225,7 +227,8 @@ class Placement:
             if (at_ns := self.rates.allowed_at_ns(queue, len(chosen))) > self._now_ns:
                 self.wake_ns = min(self.wake_ns, at_ns)
                 # Others would take each token as it comes, and a gang would never have enough.
-                self._is_over = self._is_over or self.rates.allowed_at_ns(None, len(chosen)) == at_ns
+                if self.rates.allowed_at_ns(None, len(chosen)) == at_ns:
+                    self._is_over, self.next_by_rate = True, job
                 return False
             self.rates.spend(queue, len(chosen))
         for node, part in zip(chosen, ask.members, strict=True):

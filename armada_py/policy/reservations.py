@@ -4,7 +4,7 @@ The job at the head of a queue gets a reservation at the moment when another wou
 use. A job that preempts gets one too, for the room of its victims.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.allowances import Allowances
@@ -16,7 +16,6 @@ from armada_py.policy.lines import Entry
 from armada_py.policy.rates import Rates
 from armada_py.policy.shares import TOLERANCE
 from armada_py.policy.shelves import added, covers, mask_of
-from armada_py.policy.timelines import Forecast
 from armada_py.state.model import Job, Reservation
 from armada_py.state.states import RunState
 
@@ -64,16 +63,19 @@ class Reservations:
             return None
         return promise if job.reservation.preempting or self._is_at_head(desk, entry, settled) else None
 
-    def drain_for(self, desk: Desk, job: Job, ask: Ask) -> None:
-        """Reserves the nodes on which it can be expected to start soonest, if the pool may have another drained."""
+    def drain_for(self, desk: Desk, job: Job, ask: Ask, present: Sequence[int] = ()) -> None:
+        """Reserves the nodes on which it can be expected to start soonest, if the pool may have another drained.
+
+        It leaves its `present` ones only for half the wait, since what has been drained there is then lost.
+        """
         if not self.has_vacancy(desk) or self._would_be_preempted_again(desk, job, ask):
             return
         draft, now_ns = self._draft, self._draft.now_ns
         # A run without a timeout is expected to go on for as long again as it has lasted.
-        forecast = Forecast(
-            draft, lambda node: draft.timeline(node, lambda at_ns: now_ns + max(now_ns - at_ns, _FIRST_REVIEW_NS))
-        )
-        if start := forecast.soonest(ask, desk.mask & ~draft.promised):
+        forecast = draft.forecast(lambda at_ns: now_ns + max(now_ns - at_ns, _FIRST_REVIEW_NS))
+        start = forecast.soonest(ask, desk.mask & ~draft.promised)
+        stay = forecast.on(ask, list(present)) if present else None
+        if start := stay if stay and (not start or 2 * (start.at_ns - now_ns) >= stay.at_ns - now_ns) else start:
             since_ns = self._since_ns(job)
             review_ns = min(now_ns + max(now_ns - since_ns, _FIRST_REVIEW_NS), NEVER)
             self.grant(desk, job, ask, start.chosen, review_ns)

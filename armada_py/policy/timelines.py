@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from armada_py.policy.asks import NEVER, Ask
-from armada_py.policy.fitting import Packer
+from armada_py.policy.fitting import Packer, needs_by_node
 from armada_py.policy.shelves import Resources, added, covers
 
 _MAX_NODES = 64
@@ -76,6 +76,10 @@ class Forecast:
         domains = nodes.domains(ask.label, self._free.roomiest(mask, by_gpus=bool(ask.members[0].gpus)), mask)
         starts = filter(None, (self._within(ask, domain) for domain in domains))
         return min(itertools.islice(starts, _MAX_DOMAINS), key=_BY_TIME, default=None)
+
+    def on(self, ask: Ask, chosen: list[int]) -> Start:
+        needs = needs_by_node(self._nodes, ask, chosen)
+        return Start(max(self._timeline(node).ready_ns(needs[node]) or 0 for node in needs), chosen)
 
     def book(self, ask: Ask, start: Start) -> None:
         for node, part in zip(start.chosen, ask.members, strict=True):
