@@ -1,6 +1,11 @@
-"""What the fold has done that the views do not hold yet, and the step that writes it."""
+"""What the fold has done that the views do not hold yet, and the step that writes it.
+
+While the database merges one batch, the next is folded and its rows are made. That starts only once the first is sent:
+any sooner it would slow the thread that sends it, which needs the interpreter's lock for each packet.
+"""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Collection
 
 from armada_py.errors import StorageError
@@ -16,6 +21,7 @@ MAX_SIZE = 20_000
 """In changes and KiB of messages."""
 
 _START = Position()
+_Rows = tuple[list[Write], Moves]
 
 
 class Backlog:
@@ -27,7 +33,9 @@ class Backlog:
         self.positions = positions
         self._folded: list[Folded] = []
         self._size = 0
-        self._is_sent = False
+        self._sent: tuple[Positions, Collection[int]] | None = None
+        """While the database merges a batch: the positions that it will lead to, and its partitions."""
+        self._ahead: _Rows | None = None
         self._covers_from = [partition.ordinal for partition in state.partitions]
         self.eased = asyncio.Event()
         """Set when it may have ceased to be full."""
@@ -37,16 +45,12 @@ class Backlog:
 
     @property
     def is_full(self) -> bool:
-        """The next batch may be folded while the database merges the last. Any sooner, it would only slow the thread
-        that sends the rows, which needs the interpreter's lock for each packet.
-        """
-        return self._size >= (2 * MAX_SIZE if self._is_sent else MAX_SIZE)
+        return self._ahead is not None or self._size >= (2 * MAX_SIZE if self._sent else MAX_SIZE)
 
     @property
     def has_gap(self) -> bool:
         """Whether some projection lacks a message that came before those kept here."""
-        needed = needed_from(self._views, self.positions, len(self._covers_from))
-        return any(needed[index] < ordinal for index, ordinal in enumerate(self._covers_from))
+        return self._has_gap_after(self.positions)
 
     @property
     def is_level(self) -> bool:
@@ -62,10 +66,13 @@ class Backlog:
 
     def add(self, batch: list[Folded]) -> None:
         self._folded += batch
-        self._size += sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)
+        self._size += _size_of(batch)
+        if self._sent and self.is_full and not self._has_gap_after(self._sent[0]):
+            with contextlib.suppress(StorageError):  # The write that needs these rows will meet it again.
+                self._ahead = self._rows_after(*self._sent)
 
     def drop_all(self) -> None:
-        self._folded, self._size = [], 0
+        self._folded, self._size, self._ahead = [], 0, None
         self._covers_from = [partition.ordinal for partition in self._state.partitions]
         self.eased.set()
 
@@ -83,26 +90,23 @@ class Backlog:
 
     async def write(self, partitions: Collection[int]) -> bool:
         """Writes what these partitions lack, and says whether there was any. This may raise `OvertakenError`."""
-        # No await may come before the rows are made: the jobs that we hold change with the next fold.
-        writes: list[Write] = []
-        moves: Moves = {}
-        for projection in self._views.projections:
-            starts = {index: self.positions.get((projection.name, index), _START).ordinal for index in partitions}
-            unseen = [
-                folded
-                for folded in self._folded
-                if (message := folded.message).partition in starts and message.ordinal >= starts[message.partition]
-            ]
-            if unseen:
-                writes += writes_of(projection, unseen)
-            for index, last in {folded.message.partition: folded.message for folded in unseen}.items():
-                moves[projection.name, index] = (starts[index], last.after)
+        ahead, self._ahead = self._ahead, None
+        writes, moves = ahead or self._rows_after(self.positions, partitions)
         if moves:
+            reached = {unit: position for unit, (_, position) in moves.items()}
+
+            def on_sent() -> None:
+                self._sent = (self.positions | reached, partitions)
+                self.eased.set()
+
             try:
-                await self._views.commit(writes, moves, self._on_sent)
+                await self._views.commit(writes, moves, on_sent)
+            except BaseException:
+                self._ahead = None
+                raise
             finally:
-                self._is_sent = False
-            self.positions.update((unit, position) for unit, (_, position) in moves.items())
+                self._sent = None
+            self.positions.update(reached)
         self._drop_written()
         return bool(moves)
 
@@ -148,9 +152,26 @@ class Backlog:
         except OvertakenError:
             await self.refresh()
 
-    def _on_sent(self) -> None:
-        self._is_sent = True
-        self.eased.set()
+    def _has_gap_after(self, positions: Positions) -> bool:
+        needed = needed_from(self._views, positions, len(self._covers_from))
+        return any(needed[index] < ordinal for index, ordinal in enumerate(self._covers_from))
+
+    def _rows_after(self, positions: Positions, partitions: Collection[int]) -> _Rows:
+        """They run to the end of what has been folded, since the jobs that we hold are as that left them."""
+        writes: list[Write] = []
+        moves: Moves = {}
+        for projection in self._views.projections:
+            starts = {index: positions.get((projection.name, index), _START).ordinal for index in partitions}
+            unseen = [
+                folded
+                for folded in self._folded
+                if (message := folded.message).partition in starts and message.ordinal >= starts[message.partition]
+            ]
+            if unseen:
+                writes += writes_of(projection, unseen)
+            for index, last in {folded.message.partition: folded.message for folded in unseen}.items():
+                moves[projection.name, index] = (starts[index], last.after)
+        return writes, moves
 
     def _our_positions(self) -> list[tuple[int, Position]]:
         ours = {projection.name for projection in self._views.projections}
@@ -159,8 +180,7 @@ class Backlog:
     def _drop_written(self) -> None:
         needed = needed_from(self._views, self.positions, len(self._covers_from))
         kept = [folded for folded in self._folded if folded.message.ordinal >= needed[folded.message.partition]]
-        self._folded, self._size = [], 0
-        self.add(kept)
+        self._folded, self._size = kept, _size_of(kept)
         self.eased.set()
         for partition in self._state.partitions:
             reached = min(needed[partition.index], partition.ordinal)
@@ -173,3 +193,7 @@ def needed_from(views: Views, positions: Positions, partitions: int) -> dict[int
         index: min(positions.get((projection.name, index), _START).ordinal for projection in views.projections)
         for index in range(partitions)
     }
+
+
+def _size_of(batch: list[Folded]) -> int:
+    return sum(1 + len(folded.changes) + (len(folded.message.payload) >> 10) for folded in batch)

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import random
 from collections import Counter
 
@@ -11,6 +12,8 @@ from armada_py.log import protocol
 from armada_py.log.protocol import Base, whole
 from armada_py.replay.jobs import replay
 from armada_py.state import snapshot
+from armada_py.state.fold import fold
+from armada_py.state.model import State
 from armada_py.views import backlog as backlog_module
 from armada_py.views.info import job_info
 from armada_py.views.ingester import rebuild
@@ -18,6 +21,7 @@ from armada_py.views.projection import installed_projections
 from armada_py.views.queries import JobFilter, Queries
 from armada_py.views.store import ForeignViewsError, OvertakenError
 from tests.histories import (
+    PARTITIONS,
     Cluster,
     absurd,
     in_random_batches,
@@ -93,6 +97,39 @@ async def test_a_long_log_is_folded_while_it_is_written_and_little_of_it_is_held
     await asyncio.gather(*(ingested(views, log) for views in everyone))
     assert await rows(everyone[0]) == expected
     assert max(sizes_held) <= 2 * 8 + 2 < len(HISTORY) / 3
+
+
+@pytest.mark.parametrize("mishap", [None, "the write fails", "the backlog is dropped", "a rival writes"])
+async def test_rows_that_are_made_during_a_write_count_only_if_they_follow_on_from_it(open_views, monkeypatch, mishap):
+    monkeypatch.setattr(backlog_module, "MAX_SIZE", 5)
+    log, state = await log_of(HISTORY), State(PARTITIONS)
+    views, messages = await open_views(log), [each async for batch in (await whole(log)).batches for each in batch]
+    backlog, commit = backlog_module.Backlog(views, state, {}), views.commit
+
+    def fold_in(some):
+        backlog.add([fold(state, message) for message in some])
+
+    async def fold_meanwhile(writes, moves, on_sent):
+        views.commit = commit
+        on_sent()
+        fold_in(messages[20:21])
+        if mishap == "the backlog is dropped":
+            backlog.drop_all()
+        fold_in(messages[21:60])
+        if mishap == "the write fails":
+            raise OvertakenError
+        await commit(writes, moves)
+
+    views.commit = fold_meanwhile
+    fold_in(messages[:20])
+    with contextlib.suppress(OvertakenError):
+        await backlog.write(range(PARTITIONS))
+    assert (backlog._ahead is not None) == (mishap in (None, "a rival writes"))
+    if mishap == "a rival writes":
+        await ingested(views, log)
+    with contextlib.suppress(OvertakenError):
+        assert backlog.has_gap or await backlog.write(range(PARTITIONS))
+    assert await rows(await ingested(views, log)) == await rebuilt(log)
 
 
 @pytest.mark.parametrize("max_backlog", [5, 20_000])
