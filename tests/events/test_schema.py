@@ -73,7 +73,7 @@ def test_the_job_of_an_event_is_found_in_either_generation(vector):
 @pytest.mark.parametrize("generation", ["2023", "2026"])
 async def test_a_history_folds_to_its_expected_states(generation):
     with open_recording(DATA / f"history-{generation}.pb") as recording:
-        replayed = await replay(recording.partitions, recording.batches())
+        replayed = await replay(recording.whole())
     keys = ("queue", "job_set", "state", "priority", "runs")
     found = {job.job_id: {key: getattr(job, key) for key in keys} for job in replayed.jobs}
     assert found == json.loads((DATA / f"history-{generation}.expected.json").read_text())

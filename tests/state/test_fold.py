@@ -121,7 +121,7 @@ def test_control_events_make_and_remove_queues_executors_and_settings(cluster):
         *(Event(**{kind: {"executor_id": "n"}}) for kind in ("executorDeleted", "executorSettingsDeleted")),
         configured(),
     )
-    assert control == Control()
+    assert control == Control(executors={"n": Executor("n", "default", (), pb.EXECUTOR_LOST, removed=True)})
 
 
 @pytest.mark.parametrize("factor", [0, 0.5, -1, float("inf"), float("nan")])
