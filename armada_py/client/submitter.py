@@ -13,7 +13,7 @@ from armada_py.client.arguments import check_folder, check_optional_text, list_o
 from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
 from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
 from armada_py.events import EventSequence, build
-from armada_py.events.batching import merge, records_of
+from armada_py.events.batching import MAX_EVENTS, records_of
 from armada_py.events.message import Record
 from armada_py.log.opening import open_log
 from armada_py.log.pulsar_settings import PulsarSettings
@@ -69,18 +69,28 @@ class Submitter:
     def submit_many(
         self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
     ) -> list[str]:
-        job_ids, user = [], owner_name()
+        job_ids: list[str] = []
+        user = owner_name()
         for sequences in requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))]):
-            self.publish(build.sequence(queue, job_set, each.events, time.time_ns(), user) for each in sequences)
+            try:
+                self.publish(
+                    build.sequence(queue, job_set, each.events[start : start + MAX_EVENTS], time.time_ns(), user)
+                    for each in sequences
+                    for start in range(0, len(each.events), MAX_EVENTS)
+                )
+            except ArmadaError as error:
+                if not job_ids:
+                    raise
+                raise type(error)(f"{error} (the first {len(job_ids):,} jobs are on the log)") from error
             job_ids += job_ids_in(sequences)
         return job_ids
 
     def publish(self, sequences: Iterable[EventSequence]) -> None:
-        """Appends sequences of your own making, merged and split to fit. Returns once they are durable."""
+        """Appends sequences of your own making, each as one message if it fits. Returns once they are durable."""
         sequences = list_of(sequences, "sequences")
         if not all(isinstance(sequence, EventSequence) for sequence in sequences):
             raise InvalidInputError("sequences: each must be an EventSequence")
-        home.wait(self._append(records_of(merge(sequences), self._log.partitions)))
+        home.wait(self._append(records_of(sequences, self._log.partitions)))
 
     async def _append(self, records: list[Record]) -> None:
         """The same bytes again are a repeat, which the fold passes over."""

@@ -111,7 +111,7 @@ class Follower:
 
     async def _fold(self, messages: list[Message]) -> None:
         batch = fold_and_report(self.state, messages)
-        self._unsaved_changes += sum(1 + len(folded.changes) for folded in batch)
+        self._unsaved_changes += len(batch) + sum([len(folded.changes) for folded in batch])
         pauses = [pause for listener in tuple(self._listeners) if (pause := listener(batch))]
         waiters, self._waiters = self._waiters, []
         for cursors, reached in waiters:

@@ -10,6 +10,7 @@ every ordinal means the same after an import.
 
 import contextlib
 import os
+import re
 import struct
 import tempfile
 import zlib
@@ -29,6 +30,14 @@ VERSION = 1
 _MAGIC = b"\x89ARMADA-LOG\n"
 _FRAME = struct.Struct(">HI")
 _NO_PARTITION = 0xFFFF
+_MISTAKES = {
+    rb"SQLite": "is a SQLite database. Name its data folder, or give it with --log",
+    rb"\x1f\x8b\x08": "is compressed. Unpack it first",
+    rb'\{"partition"': "is what `log cat` prints, which cannot be read back. Use `log export`",
+    # In a stream, a line feed comes before a queue's name.
+    rb"[^\n]*A\0?R\0?M\0?A": "is damaged: at byte 0, it is not quite an export. Was it copied as text?",
+}
+"""How the files begin that are given in place of a recording."""
 
 
 class _Header(msgspec.Struct):
@@ -107,6 +116,9 @@ class Recording:
         if not self._unread:
             raise InvalidInputError(f"{name} is empty")
         self._is_export = self._unread == _MAGIC
+        for beginning, cause in _MISTAKES.items():
+            if not _MAGIC.startswith(self._unread) and re.match(beginning, self._unread):
+                raise StorageError(f"{name} {cause}")
         self._checksum = 0
         header = self._read_header() if self._is_export else _Header(DEFAULT_PARTITIONS)
         self.partitions = header.partitions

@@ -1,3 +1,4 @@
+import gzip
 import io
 
 import pytest
@@ -72,6 +73,27 @@ def test_a_plain_stream_is_placed_by_its_keys():
 def test_another_kind_of_file_is_refused(data):
     with pytest.raises(StorageError, match="neither an export nor an intact stream"):
         messages_in(data)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda _: b"SQLite format 3\0", "is a SQLite database"),
+        (lambda _: b'{"partition":0,"ordinal":0}\n', "is what `log cat` prints"),
+        (gzip.compress, "is compressed"),
+        (lambda data: data.replace(b"\n", b"\r\n"), "copied as text"),
+        (lambda data: data.decode("latin-1").encode("utf-8-sig"), "copied as text"),
+        (lambda data: data.decode("latin-1").encode("utf-16"), "copied as text"),
+    ],
+)
+async def test_a_likely_mistake_is_named(change, cause):
+    with pytest.raises(StorageError, match=cause):
+        messages_in(change(await exported(MemoryLog(3))))
+
+
+def test_a_stream_whose_queue_looks_like_an_exports_beginning_is_read():
+    payload = build.sequence("ARMADA-LOG", "s", [build.cancel_set()], 1).SerializeToString()
+    assert [each.payload for each in messages_in(bytes([len(payload)]) + payload)] == [payload]
 
 
 def test_an_empty_or_missing_file_is_named(tmp_path):

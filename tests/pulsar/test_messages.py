@@ -4,15 +4,19 @@ import asyncio
 import contextlib
 import io
 import random
+import types
 
 import pulsar
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from armada_py import Submitter
 from armada_py.events import EventSequence
 from armada_py.events.message import Record
 from armada_py.log.follower import Follower
-from armada_py.log.protocol import MAX_PAYLOAD_BYTES, start_of, whole
+from armada_py.log.protocol import BATCH_MESSAGES, MAX_PAYLOAD_BYTES, start_of, whole
+from armada_py.log.pulsar import native
 from armada_py.log.recording import Recording, export
 from tests.log.reading import payloads, read, take
 from tests.pulsar.outside import client_for, stored, topic_name
@@ -62,6 +66,39 @@ async def test_others_messages_are_read_batched_or_not_and_from_any_point(log, p
     assert payloads(messages) == {0: sent * 2}
     for count in (1, 8, 9, 10, 14):
         assert await read(log, {0: messages[count - 1].after}) == messages[count:]
+
+
+async def test_reading_resumes_deep_in_anothers_large_batch(log, pulsar_topic):
+    count = 40 * BATCH_MESSAGES
+    with client_for(pulsar_topic) as client:
+        limits = {"batching_max_messages": count, "batching_max_allowed_size_in_bytes": 1 << 22}
+        producer = client.create_producer(
+            topic_name(pulsar_topic),
+            batching_enabled=True,
+            batching_max_publish_delay_ms=600_000,
+            max_pending_messages=0,
+            max_pending_messages_across_partitions=0,
+            **limits,
+        )
+        for number in range(count):
+            producer.send_async(b"%d" % number, lambda *_: None)
+        producer.flush()
+    messages = await read(log)
+    assert [int(each.payload) for each in messages] == list(range(count))
+    assert await read(log, {0: messages[-2].after}) == messages[-1:]
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 5), st.integers(0, 5))))
+def test_cursors_are_right_where_the_client_repeats_part_of_a_batch(deliveries):
+    """After a reconnect it goes on from where it was, or from an earlier message."""
+    stream, at, received = [(entry, index) for entry in range(9) for index in range(entry % 4 * 2 + 1)], 0, []
+    for back, *counts in deliveries:
+        at = max(at - back, 0)
+        received += stream[at : at + sum(counts)]
+        at = min(at + sum(counts), len(stream))
+    message_ids = [native.pulsar.MessageId(0, 7, *each) for each in received]
+    messages = [types.SimpleNamespace(message_id=lambda each=each: each) for each in message_ids]
+    assert native.cursors_of(messages) == list(map(native.cursor_of, message_ids))
 
 
 async def test_a_message_too_large_for_any_log_is_passed_over_and_can_be_exported(log, pulsar_topic):

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from armada_py import Submitter
 from armada_py.errors import AuthenticationError, UnavailableError
 from armada_py.events.message import Record
-from armada_py.log.protocol import start_of
+from armada_py.log.protocol import Base, start_of
 from armada_py.log.pulsar import connection
 from armada_py.log.retrying import persistently
 from tests.commands import armada, serving
@@ -107,6 +107,17 @@ async def test_a_role_needs_produce_and_consume_and_no_more(opening, broker, tru
         await opening(url, admin=broker.admin_url, **as_worker)
 
 
+async def test_with_the_admin_url_the_tenants_administrator_is_enough(opening, broker, trusting):
+    rest, as_owner = Rest(broker.admin_url, broker.token(), trusting["tls_ca"]), {"token": broker.token("owner")}
+    rest.call("PUT", "tenants/owned", {"adminRoles": ["owner"], "allowedClusters": ["standalone"]})
+    log = await opening(f"{broker.url}/owned/batch/events", 1, admin=broker.admin_url, **trusting | as_owner)
+    for payload in (b"a", b"b"):
+        await log.append([Record(0, payload)])
+        rest.unload(f"{broker.url}/owned/batch/events")
+    await log.trim(base := Base({0: (await read(log))[-1].after}, b"state"))
+    assert await log.base() == base
+
+
 async def test_a_broker_that_stalls_is_sent_a_bounded_amount_and_the_caller_is_told(log, broker, monkeypatch):
     await log.append([Record(0, b"before")])
     rng = random.Random(1)
@@ -127,17 +138,30 @@ async def test_a_broker_that_stalls_is_sent_a_bounded_amount_and_the_caller_is_t
     assert len(stored) <= 21  # 2 MiB
 
 
-async def test_what_was_acknowledged_survives_sigkill_and_everyone_carries_on(log, broker, opening, url, trusting):
-    heard = asyncio.Queue()
+async def test_sigkill_loses_nothing_and_a_token_that_is_refused_after_it_can_be_replaced(
+    log, broker, opening, url, trusting, tmp_path, monkeypatch
+):
+    heard, file = asyncio.Queue(), tmp_path / "token"
+    file.write_text(broker.token())
+    rotating = await opening(url, **trusting | {"token": None, "token_file": str(file)})
     await (await opening(url, **trusting)).listen(heard.put_nowait)
     async with contextlib.aclosing(log.follow(start_of(log))) as batches:
         await log.append([Record(0, b"seen")])
         await take(batches, 1)
         await log.append([Record(0, b"acknowledged")])
         broker.kill()
+        file.write_text(broker.token()[:-4] + "AAAA")
         following = asyncio.create_task(take(batches, 2))
         await asyncio.to_thread(broker.start)
         await persistently("append", lambda: log.append([Record(0, b"after")]))
         assert payloads(await following) == {0: [b"acknowledged", b"after"]}
     assert payloads(await read(log))[0][:3] == [b"seen", b"acknowledged", b"after"]
     await eventually(lambda: log.broadcast(b"again") or not heard.empty())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "PATIENCE_S", 4)
+        with pytest.raises(UnavailableError, match="refused the token"):
+            await rotating.append([Record(0, b"refused")])
+    file.write_text(broker.token())
+    await rotating.append([Record(0, b"rotated")])
+    assert payloads(await read(log))[0][-2:] == [b"after", b"rotated"]

@@ -1,12 +1,14 @@
 """Creating the topic and keeping its messages, with and without the admin URL."""
 
 import asyncio
+import re
 import uuid
 
 import pytest
 
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError
-from armada_py.events.message import Record
+from armada_py.events.message import Position, Record
+from armada_py.log.protocol import Base
 from tests.log.reading import payloads, read
 from tests.pulsar.outside import client_for, topic_name
 from tests.rigs.fixtures import needs
@@ -61,6 +63,28 @@ async def test_an_operators_topic_is_warned_of_until_its_retention_has_been_set(
 
     assert (await opening(pulsar_topic, admin=pulsar_admin)).id == (await opening(pulsar_topic)).id == log.id
     assert "retention" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("creation", [None, {"topicType": "partitioned", "defaultNumPartitions": 3}])
+async def test_it_works_whatever_topics_the_broker_makes_by_itself(opening, rest, pulsar_admin, creation):
+    namespace = f"public/auto-{uuid.uuid4().hex[:8]}"
+    rest.call("PUT", f"namespaces/{namespace}", {})
+    policy = {"allowAutoTopicCreation": bool(creation)} | (creation or {})
+    rest.call("POST", f"namespaces/{namespace}/autoTopicCreation", policy)
+    by_us, by_hand = (f"{needs('pulsar')}/{namespace}/{name}" for name in ("by-us", "by-hand"))
+    rest.topic("PUT", by_hand, "/partitions", 1)
+    if not creation:
+        with pytest.raises(InvalidInputError, match="Give the admin URL, or run") as raised:
+            await opening(by_hand)
+        for kind, name, count in re.findall(
+            r"create-partitioned-topic (\S+)://(\S+) --partitions (\d)", str(raised.value)
+        ):
+            rest.call("PUT", f"{kind}/{name}/partitions", int(count))
+    for log in (await opening(by_us, 1, admin=pulsar_admin), await opening(by_hand)):
+        await log.trim(base := Base({0: Position(5)}, b"state"))
+        await log.append([Record(0, b"a")])
+        assert (await log.base(), payloads(await read(log, base.positions))) == (base, {0: [b"a"]})
+        await log.listen(lambda _: None)
 
 
 async def test_a_topic_that_a_producer_made_unpartitioned_is_refused(opening, pulsar_topic, pulsar_admin):

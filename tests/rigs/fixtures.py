@@ -10,13 +10,10 @@ _VARIABLES = {"pulsar": "PULSAR_URL", "postgres": "POSTGRES_URL"}
 
 
 def needs(name):
-    """The service's URL. Without one the test skips, except in CI, where a skip would hide that nothing was tested."""
+    """The service's URL. Without one the test skips, which CI counts as a failure."""
     if url := os.environ.get(_VARIABLES[name]):
         return url
-    reason = f"needs {name}: run under `python -m tests.rigs {name} -- pytest`"
-    if os.environ.get("CI"):
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
+    pytest.skip(f"needs {name}: run under `python -m tests.rigs {name} -- pytest`")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import functools
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import _pulsar  # type: ignore[import-not-found]
@@ -34,6 +34,19 @@ def cursor_of(message_id: Any) -> Cursor:
     """A message outside a batch has index -1 or 0, depending on who tells of it. An empty topic ends at entry -1."""
     entry, index = message_id.entry_id(), message_id.batch_index()
     return _CURSOR.pack(message_id.ledger_id(), entry, index if index > 0 else 0) if entry >= 0 else b""
+
+
+def cursors_of(messages: Sequence[Any]) -> list[Cursor]:
+    """Asking for an id costs as much as reading the message, so only those at the ends of each batch are asked."""
+    backwards: list[Cursor] = []
+    pack = _CURSOR.pack
+    while (last := len(messages) - len(backwards) - 1) >= 0:
+        ledger, entry, index = _CURSOR.unpack(cursor_of(messages[last].message_id()))
+        before = min(index, last)
+        if before and cursor_of(messages[last - before].message_id()) != pack(ledger, entry, index - before):
+            before = 0  # The client reconnected in this batch.
+        backwards += [pack(ledger, entry, each) for each in range(index, index - before - 1, -1)]
+    return backwards[::-1]
 
 
 def cursor_in_batch(message_id: Any, index: int) -> Cursor:

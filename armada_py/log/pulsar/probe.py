@@ -85,5 +85,6 @@ def _field(number: int, value: bytes) -> bytes:
 def _fields(message: object) -> dict[int, Any]:
     if isinstance(message, bytes):
         with contextlib.suppress(DecodeError):
-            return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(message))}
+            fields: Any = UnknownFieldSet(Empty.FromString(message))
+            return {field.field_number: field.data for field in fields}
     return {}

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+import itertools
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from armada_py import logs
 from armada_py.errors import AuthenticationError, UnavailableError
 from armada_py.events.message import Cursor, Message, Position
-from armada_py.log.protocol import in_batches
+from armada_py.log.protocol import BATCH_MESSAGES, in_batches
 from armada_py.log.pulsar.connection import RETRY_DELAY_S, Connection
 from armada_py.log.pulsar.continuity import Continuity
 from armada_py.log.pulsar.ends import Ends
@@ -72,12 +73,12 @@ class Scan:
         try:
             while pending:
                 await asyncio.wait(pending.values(), return_when=asyncio.FIRST_COMPLETED)
-                ready: list[Message] = []
+                ready: list[list[Message]] = []
                 for index in [index for index, task in pending.items() if task.done()]:
                     if messages := pending.pop(index).result():
                         pending[index] = ask(index)
-                        ready += messages[max(wanted[index].ordinal - messages[0].ordinal, 0) :]
-                for batch in in_batches(ready):
+                        ready.append(messages[max(wanted[index].ordinal - messages[0].ordinal, 0) :])
+                for batch in _joined_if_few(ready):
                     yield batch
         finally:
             for task in pending.values():
@@ -116,3 +117,9 @@ class Scan:
             else:
                 self._is_cut_off = False
                 return result
+
+
+def _joined_if_few(batches: list[list[Message]]) -> Iterable[list[Message]]:
+    if sum(map(len, batches)) < BATCH_MESSAGES:
+        return in_batches(itertools.chain.from_iterable(batches))
+    return filter(None, batches)

@@ -1,6 +1,7 @@
 """Reading one partition in order, each message once, whatever happens to the connection."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 from armada_py.events.message import Message, Position
@@ -75,24 +76,20 @@ class Stream:
         create = self._connection.client.create_reader_async
         return await self._connection.call(self._topic, create, self._topic, start, configuration)
 
-    def _drain(self, reader: Handle, received: Any) -> list[Message]:
+    def _drain(self, reader: Handle, first: Any) -> list[Message]:
         messages: list[Message] = []
-        ordinal, last = self.position.ordinal, self.position.cursor
-        partition, cursor_of, size_bytes = self._partition, native.cursor_of, 0
-        try:
-            while True:
-                if (cursor := cursor_of(received.message_id())) > last:
-                    if len(payload := received.data()) > MAX_PAYLOAD_BYTES:
-                        payload = _TOO_LARGE % len(payload)
+        partition, ordinal, last = self._partition, self.position.ordinal, self.position.cursor
+        received, payloads = _arrived(reader, [first])
+        while True:
+            for cursor, payload in zip(native.cursors_of(received), payloads, strict=True):
+                if cursor > last:
                     messages.append(Message(partition, ordinal, payload, cursor))
-                    ordinal, last, size_bytes = ordinal + 1, cursor, size_bytes + len(payload)
-                    if size_bytes > BATCH_BYTES or len(messages) == BATCH_MESSAGES:
-                        break
-                received = reader.read_next(0)
-        except pulsar.PulsarException:
-            pass  # Nothing more has arrived. If the reader has failed, the next `take` finds that.
+                    ordinal, last = ordinal + 1, cursor
+            if messages or not received:
+                break
+            received, payloads = _arrived(reader, [])  # Those had all been seen.
         self.position = Position(ordinal, last)
-        self._fit_read_ahead(len(messages), size_bytes)
+        self._fit_read_ahead(len(payloads), sum(map(len, payloads)))
         return messages
 
     def _fit_read_ahead(self, messages: int, size_bytes: int) -> None:
@@ -107,3 +104,20 @@ class Stream:
         if not self._read_ahead / 2 <= fitting <= self._read_ahead * 4:
             self._read_ahead = fitting
             self.close()
+
+
+def _arrived(reader: Handle, received: list[Any]) -> tuple[list[Any], list[bytes]]:
+    """Adds what can be read without waiting, up to a batch. Returns the client's messages, and their payloads."""
+    payloads = [each.data() for each in received]
+    room_bytes, read_next = BATCH_BYTES - sum(map(len, payloads)), reader.read_next
+    # Nothing more has arrived. If the reader has failed, the next `take` finds that.
+    with contextlib.suppress(pulsar.PulsarException):
+        for _ in range(BATCH_MESSAGES - len(received)):
+            if room_bytes < 0:
+                break
+            received.append(message := read_next(0))
+            payloads.append(payload := message.data())
+            room_bytes -= len(payload)
+    if payloads and len(payloads[-1]) > MAX_PAYLOAD_BYTES:  # Such a one ends its batch.
+        payloads[-1] = _TOO_LARGE % len(payloads[-1])
+    return received, payloads
