@@ -41,6 +41,7 @@ def run(
     priority_class: Annotated[str | None, _option("NAME", "Such as armada-preemptible.", "--priority-class")] = None,
     name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
     env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
+    workdir: Annotated[str | None, _option("DIR", "Where it runs, on the executor's host.", "--workdir")] = None,
     queue: Queue = None,
     job_set: JobSet = None,
     cpus: Cpus = None,
@@ -68,6 +69,7 @@ def run(
         "priority_class": priority_class,
         "name": name,
         "env": _environment(env) or None,
+        "workdir": workdir,
     }
     from armada_py.cli import running
 
