@@ -21,13 +21,14 @@ SLOTS = 6
 class Cluster:
     """Without `backends`, which are settings as environment variables, the hub's roles share one SQLite folder."""
 
-    def __init__(self, folder, network, backends=None):
+    def __init__(self, folder, network, backends=None, server_command=("server",)):
         self.folder, self.network, self.hub = folder, network, network.hub
         self.environment = dict(backends or {})
         self.daemons = {}
         self.services = {}
         self.hosts = {}
         self._is_shared = not backends
+        self._server_command = server_command
         self._everyone = []
         self._keepers = defaultdict(set)
 
@@ -44,22 +45,24 @@ class Cluster:
     def data(self, name):
         return self.folder / ("hub" if self._is_shared and self._role(name) != "executor" else name)
 
-    def launch(self, name, *flags):
+    def launch(self, name):
         role = self._role(name)
         if name not in self.hosts:
             self.hosts[name] = self.network.add_host() if role == "executor" else self.hub
-        environment = self.environment
+        words, environment = [role], self.environment
         if role == "executor":
-            flags = ("--url", self.url, "--name", name, "--cpus", SLOTS, *flags)
+            words += ["--url", self.url, "--name", name, "--cpus", SLOTS]
             environment = {"ARMADA_TOKEN": self.token}
         elif role == "server":
-            flags = ("--host", self.hub.address, "--port", PORT)
+            words = [*self._server_command, "--host", self.hub.address, "--port", PORT]
         with self.hosts[name].entered():
-            self.daemons[name] = Daemon(role, "--data", self.data(name), *flags, env=environment)
+            self.daemons[name] = Daemon(*words, "--data", self.data(name), env=environment)
         self._everyone.append((name, self.daemons[name]))
 
     def ready(self, name):
-        return self.daemons[name].ready()
+        daemon = self.daemons[name].ready()
+        self._note_keeper(name)
+        return daemon
 
     def restart(self, *names):
         """An executor that finds no server as it starts would exit."""

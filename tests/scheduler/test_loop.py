@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from armada_py.errors import StorageError, UnavailableError
-from armada_py.events import build, pb
+from armada_py.events import Event, build, pb
 from armada_py.events.message import Record
 from armada_py.policy.config import config_from
 from armada_py.scheduler.epochs import epoch_after
@@ -73,6 +73,19 @@ async def expires_after_a_fresh_term(rig):
     assert rig.runs == ["leased"]
     await asyncio.sleep(2)
     assert rig.runs == ["expired"]
+
+
+@pytest.mark.parametrize(("at_most_once", "state"), [(False, "queued"), (True, "failed")])
+@in_virtual_time
+async def test_a_removed_executor_that_is_out_of_reach_keeps_its_runs_for_a_whole_term(rig, at_most_once, state):
+    await rig.with_a_leased_job(at_most_once=at_most_once)
+    job = rig.follower.state.find(JOB)
+    await rig.publish(build.run_assigned(JOB, job.runs[0].id, "n1", "n1", "default"))
+    await rig.publish(Event(executorDeleted={"executor_id": "n1"}), queue="", job_set="")
+    await asyncio.sleep(TERM_S - 1)
+    assert job.state == "pending"
+    await asyncio.sleep(2)
+    assert (job.state, job.live_runs) == (state, [])
 
 
 @in_virtual_time
