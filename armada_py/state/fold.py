@@ -201,7 +201,8 @@ class _Step:
             self._partition.epoch = max(self._partition.epoch, _epoch(self._sequence))
             return True
         if kind == "tombstonesExpired":
-            return _expire(self._partition, body.horizon_ns)
+            # A job is known by its id and its submit's message, so no message may make an id, forget it and reuse it.
+            return not self._folded.changes and _expire(self._partition, body.horizon_ns)
         return kind in NOTES and job_id_in(kind, body) in self._job_set.jobs
 
     def _request(self, kind: str, body: Any, at_ns: int) -> bool:

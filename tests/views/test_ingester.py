@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from armada_py.errors import StorageError
-from armada_py.events import Event, build
+from armada_py.events import Event, EventSequence, build
 from armada_py.log import protocol
 from armada_py.log.protocol import Base, whole
 from armada_py.replay.jobs import replay
 from armada_py.state import snapshot
 from armada_py.state.fold import fold
-from armada_py.state.model import State
+from armada_py.state.model import MAX_INT, State
 from armada_py.views import backlog as backlog_module
 from armada_py.views.info import job_info
 from armada_py.views.ingester import rebuild
@@ -36,6 +36,7 @@ from tests.histories import (
 from tests.views.ingesting import (
     FIRST,
     SIZES,
+    check_whole,
     ingested,
     ingesting,
     listed,
@@ -254,6 +255,17 @@ async def test_a_submit_that_is_sent_again_once_forgotten_counts_once(open_views
     after = await rows(await ingested(views, log))
     assert after == before
     assert sum((await Queries(views.database).counts(JobFilter())).values()) == (0 if is_pruned else 1)
+
+
+async def test_a_message_that_ends_forgets_and_submits_one_id_again_leaves_counts_that_agree(open_views):
+    cluster = Cluster()
+    cluster.publish(submit(1), *ran(1), Event(tombstonesExpired={"horizon_ns": MAX_INT}))
+    sequence = EventSequence.FromString(cluster.messages[0].payload)
+    sequence.events.append(submit(1))  # With no date, so it is not too old.
+    log = await log_of([msgspec.structs.replace(cluster.messages[0], payload=sequence.SerializeToString())])
+    views = await ingested(await open_views(log), log)
+    assert [job_info(*job) for job in await listed(views)] == (await replay(await whole(log))).jobs
+    await check_whole(views)
 
 
 async def trimmed_log():
