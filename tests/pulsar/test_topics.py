@@ -9,6 +9,7 @@ import pytest
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError
 from armada_py.events.message import Position, Record
 from armada_py.log.protocol import Base
+from armada_py.log.pulsar.admin import Admin
 from tests.log.reading import payloads, read
 from tests.pulsar.outside import client_for, topic_name
 from tests.rigs.fixtures import needs
@@ -22,6 +23,18 @@ async def test_with_the_admin_url_it_makes_tenant_namespace_and_topic_and_retain
     for topic in (url, f"{url}-armada-catalog"):
         assert set(rest.topic("GET", topic, "/retention?applied=true").values()) == {-1}
         assert not rest.topic("GET", topic, "/inactiveTopicPolicies?applied=true")["deleteWhileInactive"]
+
+
+async def test_a_topic_that_shows_late_is_waited_for(opening, pulsar_topic, pulsar_admin, monkeypatch):
+    """The race above meets this once in some twenty runs."""
+    get, stale_answers = Admin.get, [None] * 3
+
+    async def get_from_a_stale_cache(admin, path):
+        is_ours = path.endswith(f"{pulsar_topic.rpartition('/')[2]}/partitions")
+        return stale_answers.pop() if is_ours and stale_answers else await get(admin, path)
+
+    monkeypatch.setattr(Admin, "get", get_from_a_stale_cache)
+    assert ((await opening(pulsar_topic, 1, admin=pulsar_admin)).partitions, stale_answers) == (1, [])
 
 
 async def test_the_namespaces_expiry_and_quota_are_lifted_for_our_topics_alone(opening, rest, pulsar_admin):
@@ -85,6 +98,9 @@ async def test_it_works_whatever_topics_the_broker_makes_by_itself(opening, rest
         await log.append([Record(0, b"a")])
         assert (await log.base(), payloads(await read(log, base.positions))) == (base, {0: [b"a"]})
         await log.listen(lambda _: None)
+    await opening(by_hand, admin=pulsar_admin)
+    for suffix in ("", "-armada-catalog", "-armada-base"):
+        assert set(rest.topic("GET", by_hand + suffix, "/retention?applied=true").values()) == {-1}
 
 
 async def test_a_topic_that_a_producer_made_unpartitioned_is_refused(opening, pulsar_topic, pulsar_admin):

@@ -20,6 +20,8 @@ async def open_topics(
         catalog = await _provide(connection, address, admin, wanted)
         names = await _partition_names(connection, address, wanted)
         await provision.keep(admin, address.topic)
+        if catalog.trimmed:  # An import without the admin URL may have made this topic.
+            await provision.keep(admin, address.base_topic)
     else:
         names = await _partition_names(connection, address, wanted)
         catalog = await _open_catalog(connection, address)
@@ -38,7 +40,7 @@ async def open_topics(
         if admin:
             await catalog.write(Retained(log=begun.log))
         else:
-            _warn_of_unchecked_policies(address)
+            _warn_of_unchecked_policies(address, bool(catalog.trimmed))
     return begun, catalog, partitions
 
 
@@ -100,10 +102,10 @@ def _commands_for_companions(address: Address) -> str:
     return "; ".join(provision.command_to_create(topic, 1) for topic in topics)
 
 
-def _warn_of_unchecked_policies(address: Address) -> None:
+def _warn_of_unchecked_policies(address: Address, is_trimmed: bool) -> None:
     logs.warning(
         "without Pulsar's admin URL the log's retention cannot be checked. These topics need infinite retention, and no"
         f" TTL, backlog quota or deletion when idle; and their subscription {SUBSCRIPTION} must stay",
-        topics=f"{address.topic} {address.catalog_topic}",
+        topics=f"{address.topic} {address.catalog_topic}" + (f" {address.base_topic}" if is_trimmed else ""),
         run_for_each=provision.commands_to_keep("TOPIC"),
     )

@@ -82,8 +82,8 @@ async def create_namespace(admin: Admin, address: Address) -> None:
     if not isinstance(clusters := await admin.get("clusters"), list):
         raise admin.not_pulsar()
     if await admin.get(tenant) is None:
-        await admin.request("PUT", tenant, {"adminRoles": [], "allowedClusters": clusters}, tolerate=[CONFLICT])
-    await admin.request("PUT", namespace, {}, tolerate=[CONFLICT])
+        await _put(admin, tenant, {"adminRoles": [], "allowedClusters": clusters})
+    await _put(admin, namespace, {})
 
 
 async def is_partitioned(admin: Admin, topic: str) -> bool:
@@ -93,7 +93,17 @@ async def is_partitioned(admin: Admin, topic: str) -> bool:
 
 async def create(admin: Admin, topic: str, partitions: int) -> None:
     if not await is_partitioned(admin, topic):
-        await admin.request("PUT", f"{path_of(topic)}/partitions", partitions, tolerate=[CONFLICT])
+        await _put(admin, f"{path_of(topic)}/partitions", partitions)
+
+
+async def _put(admin: Admin, path: str, body: object) -> None:
+    """Waits until it shows. A broker can say that another process has made it, and then that it does not exist."""
+    await admin.request("PUT", path, body, tolerate=[CONFLICT])
+    for _ in range(int(_SETTLING_S / _POLL_S)):
+        if await admin.get(path) is not None:
+            return
+        await asyncio.sleep(_POLL_S)
+    raise UnavailableError(f"the broker has created {path}, and does not show it")
 
 
 async def keep(admin: Admin, topic: str) -> None:

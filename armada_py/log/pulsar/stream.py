@@ -5,13 +5,15 @@ import contextlib
 from typing import Any
 
 from armada_py.events.message import Message, Position
-from armada_py.log.protocol import BATCH_BYTES, BATCH_MESSAGES, MAX_PAYLOAD_BYTES
+from armada_py.log.protocol import BATCH_BYTES, MAX_PAYLOAD_BYTES
 from armada_py.log.pulsar import native
 from armada_py.log.pulsar.connection import PATIENCE_S, Connection, Kept
 from armada_py.log.pulsar.native import Handle, pulsar
 
 CHECK_INTERVAL_S = 0.25
 """How soon a waiting reader sees that it has lost its connection."""
+_MESSAGES_PER_TAKE = 128
+"""The client's objects for them are alive at once. A thousand were measured to be a tenth slower."""
 _READ_AHEAD_BYTES = 8 << 20
 _FIRST_READ_AHEAD = 16
 _LEAST_READ_AHEAD = 4
@@ -112,7 +114,7 @@ def _arrived(reader: Handle, received: list[Any]) -> tuple[list[Any], list[bytes
     room_bytes, read_next = BATCH_BYTES - sum(map(len, payloads)), reader.read_next
     # Nothing more has arrived. If the reader has failed, the next `take` finds that.
     with contextlib.suppress(pulsar.PulsarException):
-        for _ in range(BATCH_MESSAGES - len(received)):
+        for _ in range(_MESSAGES_PER_TAKE - len(received)):
             if room_bytes < 0:
                 break
             received.append(message := read_next(0))
