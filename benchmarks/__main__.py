@@ -1,7 +1,6 @@
 """Runs every benchmark, each in a process of its own, and prints one table."""
 
 import importlib
-import os
 import pkgutil
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from benchmarks import report
+from benchmarks.report import needs
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,15 +21,8 @@ def benchmarks() -> Iterator[ModuleType]:
     yield from sorted((each for each in modules if hasattr(each, "measure")), key=lambda each: bool(needs(each)))
 
 
-def needs(benchmark: ModuleType) -> tuple[str, ...]:
-    return getattr(benchmark, "NEEDS", ())
-
-
 def command(benchmark: ModuleType, scale: float) -> list[str]:
-    """A service that the environment does not name is started for this benchmark alone, and so slows no other."""
-    own = [sys.executable, "-m", benchmark.__name__, "--scale", str(scale), "--no-header"]
-    missing = [name for name in needs(benchmark) if f"{name.upper()}_URL" not in os.environ]
-    return [sys.executable, "-m", "tests.rigs", "--full-jit", *missing, "--", *own] if missing else own
+    return [sys.executable, "-m", benchmark.__name__, "--scale", str(scale), "--no-header"]
 
 
 def main() -> None:

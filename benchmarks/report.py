@@ -6,9 +6,11 @@ tests run it at 0.001. One that wants services names them in `NEEDS = ("pulsar",
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from types import ModuleType
 
 MISSED = 3
 """The exit code when every figure was measured, and one misses its target."""
@@ -57,10 +59,20 @@ def scaled(size: int, scale: float, *, least: int = 1) -> int:
     return max(least, round(size * scale))
 
 
+def needs(benchmark: ModuleType) -> tuple[str, ...]:
+    return getattr(benchmark, "NEEDS", ())
+
+
 def main(measure: Callable[[float], Iterable[Result]]) -> None:
     """Prints a Markdown table, each row as soon as it is measured."""
+    benchmark = sys.modules[measure.__module__]
+    scale = begin(benchmark.__doc__)
+    if missing := [name for name in needs(benchmark) if not os.environ.get(f"{name.upper()}_URL")]:
+        # Started for this benchmark alone, a service slows no other.
+        rig = [sys.executable, "-m", "tests.rigs", "--full-jit", *missing, "--"]
+        os.execv(sys.executable, [*rig, sys.executable, *sys.orig_argv[1:], "--no-header"])
     is_met = True
-    for result in measure(begin(sys.modules[measure.__module__].__doc__)):
+    for result in measure(scale):
         _print_row(result.cells())
         is_met &= result.is_met
     sys.exit(0 if is_met else MISSED)

@@ -1,12 +1,14 @@
 """Each benchmark runs, at a size too small for its figures to mean anything."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 
 from benchmarks import report
-from benchmarks.__main__ import benchmarks, command, needs
-from benchmarks.report import Result
+from benchmarks.__main__ import benchmarks, command
+from benchmarks.report import Result, needs
 from tests.commands import ROOT
 from tests.rigs import fixtures
 
@@ -20,6 +22,15 @@ def test_it_measures_and_its_exit_code_tells_of_a_miss(benchmark):
     assert done.returncode == (report.MISSED if "MISSED" in done.stdout else 0), done.stderr
     assert {len(row) for row in rows} == {6}
     assert f"`{benchmark.__name__.removeprefix('benchmarks.')}`" in (ROOT / "docs/performance.md").read_text()
+
+
+def test_it_starts_a_service_that_it_is_not_given():
+    fixtures.needs("postgres")  # So that only those who use the rigs have one installed and started.
+    command = [sys.executable, "-m", "benchmarks.postgres", "--scale", "0.001"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"POSTGRES_URL": ""}, capture_output=True, text=True)
+    assert done.returncode in (0, report.MISSED), done.stderr
+    assert done.stdout.count("| measure") == 1
+    assert "rows/s" in done.stdout
 
 
 @pytest.mark.parametrize(
