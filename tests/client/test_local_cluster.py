@@ -145,14 +145,19 @@ def test_a_script_that_closes_nothing_exits_quietly_and_leaves_nothing(tmp_path)
 
 
 INTERRUPTED = """
-import signal
+import signal, sys, threading, time, traceback
 from armada_py import LocalCluster
+
+def tell_once_blocked(pid, main=threading.get_ident()):
+    while "result" not in (frame.name for frame in traceback.extract_stack(sys._current_frames()[main])):
+        time.sleep(0.01)
+    print(pid, flush=True)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     with LocalCluster(cpus=1) as client:
         job = client.submit("echo $$; exec sleep 600")
-        print(int(next(job.follow_output())), flush=True)
+        threading.Thread(target=tell_once_blocked, args=[int(next(job.follow_output()))]).start()
         job.wait()
 except KeyboardInterrupt:
     print("interrupted")
