@@ -13,7 +13,7 @@ from armada_py.log.pulsar.native import Handle, pulsar
 CHECK_INTERVAL_S = 0.25
 """How soon a waiting reader sees that it has lost its connection."""
 _MESSAGES_PER_TAKE = 128
-"""The client's objects for them are alive at once. A thousand were measured to be a tenth slower."""
+"""The client's objects for them are all alive at once, and a full batch of those is slower."""
 _READ_AHEAD_BYTES = 8 << 20
 _FIRST_READ_AHEAD = 16
 _LEAST_READ_AHEAD = 4
