@@ -81,6 +81,7 @@ def run(
     avoid_nodes: Annotated[list[str] | None, _option("NODE,...", "Nodes not to run on.", "--avoid-nodes")] = None,
     name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
     env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
+    workdir: Annotated[str | None, _option("DIR", "Where it runs, on the executor's host.", "--workdir")] = None,
     queue: Queue = None,
     job_set: JobSet = None,
     cpus: Cpus = None,
@@ -124,6 +125,7 @@ def run(
         "priority_class": priority_class,
         "name": name,
         "env": _environment(env) or None,
+        "workdir": workdir,
     }
     from armada_py.cli import running
 
