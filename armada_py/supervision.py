@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 
 
@@ -26,3 +27,8 @@ async def supervising() -> AsyncIterator[Callable[[Coroutine[None, None, None]],
             yield lambda endless: tasks.append(group.create_task(endless))
             for task in tasks:
                 task.cancel()
+
+
+def collect_garbage_rarely() -> None:
+    """For a process that is ours alone. By default the collector takes a seventh of a busy scheduler's time."""
+    gc.set_threshold(100_000, 10, 10)

@@ -23,6 +23,7 @@ from armada_py.spec.quantities import CPU, GPU, MEMORY
 from armada_py.spec.submit import templates
 from armada_py.state.fold import fold
 from armada_py.state.model import Job, State
+from armada_py.supervision import collect_garbage_rarely
 from benchmarks.report import Result, main, scaled
 
 _PARTITIONS = 4
@@ -97,6 +98,7 @@ class _Cluster:
 
 def measure(scale: float) -> Iterator[Result]:
     nodes, many, few = scaled(10_000, scale, least=50), scaled(1_000_000, scale), scaled(10_000, scale)
+    collect_garbage_rarely()
     cluster = _Cluster(nodes)
     cluster.queue(many)
     cluster.settle()

@@ -19,11 +19,13 @@ from armada_py.server.roles import Parting, Role, Running, run_remote_executor, 
 from armada_py.server.settings import Settings
 from armada_py.server.vitals import Vitals
 from armada_py.spec.quantities import format_milli
+from armada_py.supervision import collect_garbage_rarely
 from armada_py.text import printable
 
 
 def serve(role_names: list[str], settings: Settings, data: str | None, url: str | None, projections: list[str]) -> None:
     logs.set_level("info")
+    collect_garbage_rarely()
     roles, folder = [Role(name) for name in role_names], DataFolder(data)
     vitals = Vitals(role_names)
     is_lone_executor = roles == [Role.EXECUTOR]

@@ -12,7 +12,10 @@ StopCause = pb.JobRunStopRequested.Cause
 
 
 def sequence(queue: str, job_set: str, events: Iterable[Event], at_ns: int, user: str = "") -> EventSequence:
-    built = EventSequence(queue=queue, job_set_name=job_set, user_id=user, events=events)
+    return all_dated(EventSequence(queue=queue, job_set_name=job_set, user_id=user, events=events), at_ns)
+
+
+def all_dated(built: EventSequence, at_ns: int) -> EventSequence:
     seconds, nanos = divmod(at_ns, NS_PER_S)
     for event in built.events:
         created = event.created
@@ -87,8 +90,16 @@ def duplicate(job_id: str, original_id: str) -> Event:
 
 
 def leased(job_id: str, run_id: str, executor: str, node: str, pool: str, version: int) -> Event:
-    place = {"executor_id": executor, "node_id": node, "pool": pool}
-    return _about("jobRunLeased", job_id, run_id, update_sequence_number=version, **place)
+    event = Event()
+    write_lease(event.jobRunLeased, job_id, executor, node, pool, version)
+    ids.set_run_id(event.jobRunLeased, run_id)
+    return event
+
+
+def write_lease(body: pb.JobRunLeased, job_id: str, executor: str, node: str, pool: str, version: int) -> None:
+    """All but the run's id. Filling an event in place is twice as fast as building one and copying it."""
+    body.executor_id, body.node_id, body.pool, body.update_sequence_number = executor, node, pool, version
+    ids.set_job_id(body, job_id)
 
 
 def requeued(job_id: str, version: int, not_before_ns: int = 0, memory_milli: int = 0) -> Event:

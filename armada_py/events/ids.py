@@ -83,6 +83,12 @@ def set_run_id(body: Any, run_id: str, prefix: str = "") -> None:
         message.high64, message.low64 = divmod(uuid_number(run_id), 1 << 64)
 
 
+def set_run_number(body: Any, number: int) -> None:
+    """The same, for the id that stands for this number."""
+    message, body.run_id = body.run_uuid, uuid_text(number)
+    message.high64, message.low64 = divmod(number, 1 << 64)
+
+
 def job_id_in(kind: str, body: Any) -> str:
     """The job that the body of an event of `kind` is about, in either generation, or "" if there is none."""
     text_field, uuid_field = _JOB_FIELDS.get(kind, ("job_id", "job_uuid"))

@@ -5,8 +5,8 @@ This is a cache. Built afresh from a state, or kept up through any batching of t
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
+import msgspec
 from sortedcontainers import SortedList
 
 from armada_py.events import pb
@@ -20,7 +20,7 @@ from armada_py.policy.shelves import added
 from armada_py.policy.steps import awaits_lease, lifetime_deadline_ns, next_step
 from armada_py.policy.throttles import Throttles
 from armada_py.spec.limits import Limit
-from armada_py.spec.quantities import parse_milli
+from armada_py.spec.quantities import PODS, parse_milli
 from armada_py.state import gangs
 from armada_py.state.fold import Folded
 from armada_py.state.model import Job, JobSet, Run, State
@@ -33,7 +33,7 @@ _PARTS = 10**9
 """A fraction is applied in whole parts, so that 30% of 10 CPUs is not a hair under 3."""
 
 
-class Account(NamedTuple):
+class Account(msgspec.Struct, frozen=True, gc=False):
     """Under what a run's resources are counted, within its queue."""
 
     pool: str
@@ -47,17 +47,17 @@ class JobOrder:
 
     def __init__(self) -> None:
         self.sorted: SortedList[Ranked] = SortedList()
-        self._entries: dict[Job, Ranked] = {}
+        self.entries: dict[Job, Ranked] = {}
 
     def set(self, job: Job, number: int | None) -> None:
         """With None, takes the job out."""
-        entry = self._entries.get(job)
+        entry = self.entries.get(job)
         if entry and entry[0] != number:
-            self.sorted.remove(self._entries.pop(job))
-            if not self._entries:
-                self._entries = {}  # A dict keeps its peak size, which here can be that of a whole backlog.
-        if number is not None and job not in self._entries:
-            entry = self._entries[job] = (number, job.job_set.partition, job.id, job)
+            self.sorted.remove(self.entries.pop(job))
+            if not self.entries:
+                self.entries = {}  # A dict keeps its peak size, which here can be that of a whole backlog.
+        if number is not None and job not in self.entries:
+            entry = self.entries[job] = (number, job.job_set.partition, job.id, job)
             self.sorted.add(entry)
 
 
@@ -161,10 +161,11 @@ class Index:
 
     def _refile(self, job: Job) -> None:
         terms = job.shape.terms
-        self.due.set(job, job.ordinal if next_step(job, self.config) else None)
+        if (step := next_step(job, self.config)) or self.due.entries:
+            self.due.set(job, job.ordinal if step else None)
         if terms.lifetime_s:
             self.lifetimes.set(job, lifetime_deadline_ns(job))
-        if job.not_before_ns or self.delayed.sorted:
+        if job.not_before_ns or self.delayed.entries:
             self.delayed.set(job, job.not_before_ns if job.not_before_ns and awaits_lease(job) else None)
         if terms.after:
             wait = self.graph.refile(job, terms.after)
@@ -218,7 +219,7 @@ class Index:
         self.nodes.hold(tenant, sign, is_stopping=is_stopping)
         accounts = self.held.setdefault(job.job_set.queue, {})
         account = Account(run.pool, ask.class_name, run.borrowed, is_stopping)
-        if not any(added(accounts.setdefault(account, {}), ask.total, sign).values()):
+        if not added(accounts.setdefault(account, {}), ask.total, sign)[PODS]:
             del accounts[account]
             if not accounts:
                 del self.held[job.job_set.queue]

@@ -56,8 +56,11 @@ class Lines:
         self._heads.pop(queue, None)
         tier = self.tiers[ask.priority]
         line = tier[queue][ask]
-        if len(line) > 1:
+        if line[0] is entry:  # It mostly is, and a search would touch entries that are far from the cache.
+            line.pop(0)
+        else:
             line.remove(entry)
+        if line:
             return
         del tier[queue][ask]
         if not tier[queue]:

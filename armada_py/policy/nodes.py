@@ -38,7 +38,7 @@ class Tenant(NamedTuple):
 class Room:
     """What is taken on one node. It outlasts the node's registration, as the runs on it do."""
 
-    __slots__ = ("firm", "node", "number", "place", "pool", "tenants", "used")
+    __slots__ = ("node", "number", "place", "pool", "tenants", "used")
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -48,8 +48,12 @@ class Room:
         """Its bit, while it is registered."""
         self.tenants: dict[Run, Tenant] = {}
         self.used: dict[str, int] = {}
-        self.firm: dict[str, int] = {}
+
+    @property
+    def firm(self) -> dict[str, int]:
         """What is used by runs that cannot be preempted and are not stopping."""
+        asks = (ask for run, _, ask in self.tenants.values() if not (ask.preemptible or run.borrowed or run.stop))
+        return added({}, (each for ask in asks for each in ask.total))
 
     def label(self, key: str) -> str | None:
         return label_of(self.node.name, self.node.labels, key)
@@ -108,7 +112,6 @@ class Nodes:
         elif ask.preemptible or run.borrowed:
             self._count(tenant.kind, room, sign)
         else:
-            added(room.firm, ask.total, sign)
             self._stale_firm.add(room)
 
     def free(self) -> Shelves:

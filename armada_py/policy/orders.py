@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from armada_py.events import Event, build, ids, pb
+from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.policy.nodes import Room
 from armada_py.policy.placement import Lease, Stop
 from armada_py.policy.steps import next_version
@@ -13,21 +13,21 @@ _MAX_LABEL_VALUE = 255
 _MAX_UINT32 = (1 << 32) - 1
 
 
-def leased(lease: Lease, rooms: list[Room], first_run: int) -> Iterator[Event]:
+def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_run: int) -> None:
     """Run ids count up from `first_run`."""
-    job, ask, chosen, borrowed = lease
+    job, ask, chosen = lease.job, lease.ask, lease.chosen
     for rank, member in enumerate(gangs.members_of(job)):
-        room = rooms[chosen[rank]]
-        event = build.leased(member.id, ids.uuid_text(first_run + rank), *room.place, room.pool, next_version(member))
-        if borrowed:
-            event.jobRunLeased.borrowed = True
+        room, body = rooms[chosen[rank]], sequence.events.add().jobRunLeased
+        build.write_lease(body, member.id, *room.place, room.pool, next_version(member))
+        ids.set_run_number(body, first_run + rank)
+        if lease.borrowed:
+            body.borrowed = True
         if job.seat:
-            meeting = event.jobRunLeased.rendezvous
+            meeting = body.rendezvous
             meeting.host, meeting.port = _address(rooms[chosen[0]]), gangs.meeting_port(first_run)
             meeting.one_node = chosen.count(chosen[0]) == len(chosen)
             meeting.label_value = (room.label(ask.label) or "")[:_MAX_LABEL_VALUE] if ask.label else ""
             meeting.hosts.extend(() if rank else (_address(rooms[node]) for node in chosen))
-        yield event
 
 
 def stopped(stop: Stop) -> Event:

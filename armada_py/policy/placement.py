@@ -7,6 +7,8 @@ queues take turns by their shares. Last come the guests from other pools.
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.allowances import Allowances
 from armada_py.policy.asks import NEVER, Ask
@@ -32,7 +34,7 @@ PATIENCE_NS = 300 * NS_PER_S
 """For this long, smaller jobs may overtake one that is held back by a limit or a floating resource."""
 
 
-class Lease(NamedTuple):
+class Lease(msgspec.Struct, gc=False):
     """Of a job, or of the gang that it is the first member of."""
 
     job: Job
@@ -231,8 +233,8 @@ class Placement:
                     self._is_over, self.next_by_rate = True, job
                 return False
             self.rates.spend(queue, len(chosen))
-        for node, part in zip(chosen, ask.members, strict=True):
-            self.draft.take(node, part)
+        for rank, part in enumerate(ask.members):
+            self.draft.take(chosen[rank], part)
         self.allowances.take(queue, ask, desk.pool)
         desk.shares.add(queue, ask.total)
         self._settled.add(job)

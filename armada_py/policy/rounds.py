@@ -63,8 +63,8 @@ class _Round:
         self._state = index.state
         self._facts = facts
         self._config = index.config
-        self._events: dict[_Address, list[Event]] = {}
-        self._gangs: list[tuple[_Address, list[Event]]] = []
+        self._events: dict[_Address, EventSequence] = {}
+        self._gangs: list[tuple[_Address, EventSequence]] = []
         """The leases of each, which have a message to themselves."""
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
@@ -105,7 +105,7 @@ class _Round:
                 continue
             steps += 1
             if step is Step.CONFIRM_PRIORITY:  # The new priority already counts, so the job may be leased as well.
-                self._address(job).extend(outcomes.take_step(index, job, step, now_ns))
+                self._sequence(_address_of(job)).events.extend(outcomes.take_step(index, job, step, now_ns))
             else:
                 self._emit(job, outcomes.take_step(index, job, step, now_ns))
         if admission:
@@ -168,12 +168,12 @@ class _Round:
             self._emit(stop.tenant.job, [orders.stopped(stop)])
         number = int.from_bytes(self._facts.first_run_id)
         for lease in placement.leases:
-            events = orders.leased(lease, index.nodes.rooms, number)
-            number += len(lease.chosen)
+            address = _address_of(lease.job)
             if lease.job.seat:
-                self._gangs.append((_address_of(lease.job), list(events)))
-            else:
-                self._address(lease.job).extend(events)
+                self._gangs.append((address, EventSequence()))
+            sequence = self._gangs[-1][1] if lease.job.seat else self._sequence(address)
+            orders.add_leases(sequence, lease, index.nodes.rooms, number)
+            number += len(lease.chosen)
 
     def _expire_tombstones(self) -> None:
         """They go a tenth of the retention late, and so in batches."""
@@ -184,22 +184,24 @@ class _Round:
                 self._wake_at(due_ns)
             elif not self._must_remember:
                 expired = Event(tombstonesExpired=pb.TombstonesExpired(horizon_ns=now_ns - retention_ns))
-                self._events[partition.index, build.SCHEDULER, build.SCHEDULER] = [expired]
+                self._sequence((partition.index, build.SCHEDULER, build.SCHEDULER)).events.append(expired)
 
     def _wake_at(self, at_ns: int) -> None:
         self._wake_ns = min(self._wake_ns, at_ns)
 
     def _control(self, event: Event) -> None:
-        self._events.setdefault(_CONTROL, []).append(event)
+        self._sequence(_CONTROL).events.append(event)
 
     def _emit(self, job: Job, events: Iterable[Event]) -> None:
         if events := list(events):
             self._handled.add(job)
             self._has_requeued = self._has_requeued or events[-1].HasField("jobRequeued")
-            self._address(job).extend(events)
+            self._sequence(_address_of(job)).events.extend(events)
 
-    def _address(self, job: Job) -> list[Event]:
-        return self._events.setdefault(_address_of(job), [])
+    def _sequence(self, address: _Address) -> EventSequence:
+        if (sequence := self._events.get(address)) is None:
+            sequence = self._events[address] = EventSequence()
+        return sequence
 
     def _sequences(self) -> list[tuple[int, EventSequence]]:
         facts = self._facts
@@ -219,11 +221,12 @@ class _Round:
         return pieces
 
     def _pieces(self) -> Iterator[tuple[int, EventSequence]]:
-        for (partition, queue, job_set), events in (*self._events.items(), *self._gangs):
+        for (partition, queue, job_set), sequence in (*self._events.items(), *self._gangs):
             # A clock that ran ahead may have set the horizon. What is dated before it could be passed over, and
             # would then be decided again without end.
             at_ns = max(self._facts.now_ns, self._state.partitions[partition].horizon_ns)
-            for piece in split(build.sequence(queue, job_set, events, at_ns)):
+            sequence.queue, sequence.job_set_name = queue, job_set
+            for piece in split(build.all_dated(sequence, at_ns)):
                 yield partition, piece
 
 

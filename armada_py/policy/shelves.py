@@ -12,6 +12,10 @@ Resources = tuple[tuple[str, int], ...]
 """Sorted by name, in thousandths of each unit."""
 
 _MAX_CUTS = 128
+_SIGNPOSTS = 24
+"""Cuts that a large shelf has from the start, so that the search for the least can skip most levels."""
+_SCAN_RATIO = 16
+"""Reading every node costs as much as picking out one in this many."""
 
 
 def nodes_in(mask: int) -> Iterator[int]:
@@ -54,6 +58,9 @@ class Shelf:
         for node, amount in enumerate(amounts) if is_ranked else ():
             self._at[amount] = self._at.get(amount, 0) | 1 << node
         self._levels = sorted(self._at)
+        if len(amounts) > _MAX_CUTS and is_ranked and (step := max(amounts) // _SIGNPOSTS) > 0:
+            for count in range(1, _SIGNPOSTS):
+                self.at_least(count * step)
 
     def at_least(self, amount: int) -> int:
         if (mask := self._above.get(amount)) is not None:
@@ -62,7 +69,10 @@ class Shelf:
         place = bisect_left(cuts, amount)
         certain = self._above[cuts[place]] if place < len(cuts) else 0
         possible = self._above[cuts[place - 1]] if place else (1 << len(amounts)) - 1
-        mask = certain | mask_of(node for node in nodes_in(possible ^ certain) if amounts[node] >= amount)
+        if (possible ^ certain).bit_count() > len(amounts) // _SCAN_RATIO:
+            mask = int("".join(["1" if each >= amount else "0" for each in reversed(amounts)]), 2)
+        else:
+            mask = certain | mask_of(node for node in nodes_in(possible ^ certain) if amounts[node] >= amount)
         if len(cuts) < _MAX_CUTS:
             cuts.insert(place, amount)
             self._above[amount] = mask
@@ -75,14 +85,16 @@ class Shelf:
         self.amounts[node] = amount
         bit, cuts, at = 1 << node, self._cuts, self._at
         low, high = (old, amount) if old < amount else (amount, old)
-        for cut in cuts[bisect_right(cuts, low) : bisect_right(cuts, high)]:
-            self._above[cut] ^= bit
+        if cuts and low < cuts[-1]:
+            above = self._above
+            for cut in cuts[bisect_right(cuts, low) : bisect_right(cuts, high)]:
+                above[cut] ^= bit
         if not at:
             return
-        if at[old] == bit:
-            del at[old], self._levels[bisect_left(self._levels, old)]
+        if others := at[old] ^ bit:
+            at[old] = others
         else:
-            at[old] ^= bit
+            del at[old], self._levels[bisect_left(self._levels, old)]
         if amount in at:
             at[amount] |= bit
         else:
@@ -91,7 +103,16 @@ class Shelf:
 
     def least(self, mask: int, floor: int) -> int:
         """Those of the nodes that have least. None has less than a `floor` above 0."""
-        at, levels = self._at, self._levels
+        at, levels, cuts = self._at, self._levels, self._cuts
+        if len(levels) == 1:
+            return mask
+        low, high = bisect_right(cuts, floor), len(cuts)
+        while floor and low < high:
+            middle = (low + high) // 2
+            if self._above[cuts[middle]] & mask == mask:
+                floor, low = cuts[middle], middle + 1
+            else:
+                high = middle
         for index in range(bisect_left(levels, floor) if floor else 0, len(levels)):
             if found := at[levels[index]] & mask:
                 return found

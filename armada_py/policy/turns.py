@@ -1,7 +1,7 @@
 """Whose job is next: which queue's, by its share; and within the queue, by priority and age."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from armada_py.policy.asks import Ask
 from armada_py.policy.lines import Backlog, Entry
@@ -61,15 +61,14 @@ class Lineup:
         """Whether a job has been found that is waiting only for room."""
         self.failed_claims = 0
         self._backlog = backlog
-        self._readers: dict[Ask, Iterator[Entry]] = {}
+        self._places: dict[Ask, int] = {}
 
     def advance(self) -> None:
         ask = self.heads[0][-1]
-        if (reader := self._readers.get(ask)) is None:
-            next(reader := iter(self._backlog[ask]))
-            self._readers[ask] = reader
-        if entry := next(reader, None):
-            heapq.heapreplace(self.heads, entry)
+        line = self._backlog[ask]
+        place = self._places[ask] = self._places.get(ask, 0) + 1
+        if place < len(line):
+            heapq.heapreplace(self.heads, line[place])
         else:
             heapq.heappop(self.heads)
 
