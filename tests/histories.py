@@ -262,7 +262,15 @@ def _scalar(field, rng, number):
     return rng.choice(_SCALARS_BY_TYPE[field.type])
 
 
-histories = st.one_of(seeds.map(plausible), seeds.map(absurd))
+def eventful(seed):
+    """With gangs, graphs, reservations and preemption."""
+    from tests.policy import worlds
+
+    return worlds.eventful(seed)
+
+
+orderly_histories = st.one_of(seeds.map(plausible), seeds.map(eventful))
+histories = st.one_of(orderly_histories, seeds.map(absurd))
 
 
 def numbered(records):

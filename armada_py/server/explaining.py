@@ -1,6 +1,7 @@
 """Why a job waits or has ended, and what would become of a submit."""
 
 import asyncio
+import contextlib
 import time
 
 from armada_py.api import calls
@@ -17,14 +18,12 @@ from armada_py.views.answers import Explanation, Preview
 from armada_py.views.info import fate
 
 _LISTED_RUNS = 10
+_PATIENCE_S = 2
 
 
 async def why(core: Core, request: calls.Why, user: str) -> Explanation:
     await core.fresh_state()
-    if isinstance(job := lookup(core.state, request.job_id), Job):
-        explanation = Explainer(core.index, time.time_ns()).explain(job)
-        if not core.is_live:
-            explanation.lines.append(core.watchers.closed_because)
+    if explanation := await _of_live_job(core, request.job_id):
         return explanation
     info = await reading.get_job(core, calls.GetJob(request.job_id), user)
     runs = await reading.get_runs(core, calls.GetRuns(request.job_id), user)
@@ -45,6 +44,22 @@ async def why(core: Core, request: calls.Why, user: str) -> Explanation:
         estimated_start=None,
         lines=lines,
     )
+
+
+async def _of_live_job(core: Core, job_id: str) -> Explanation | None:
+    """That a scheduler is about to act is no answer, so it is given a moment to."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + _PATIENCE_S
+    while isinstance(job := lookup(core.state, job_id), Job):
+        explanation = Explainer(core.index, time.time_ns()).explain(job)
+        if not core.is_live:
+            explanation.lines.append(core.watchers.closed_because)
+        if explanation.reason != "scheduler" or not core.is_live or loop.time() >= deadline:
+            return explanation
+        with core.watchers.watching([job_id]) as watcher, contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await watcher.changes()
+    return None
 
 
 async def dry_run(core: Core, request: calls.DryRun, user: str) -> list[Preview]:

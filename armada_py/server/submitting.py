@@ -1,5 +1,6 @@
 """Submitting: check, leave out what is already known by its client id, publish, and name the winners."""
 
+import itertools
 import time
 from collections.abc import Container, Sequence
 
@@ -39,9 +40,9 @@ def received(serialised: Sequence[bytes], user: str) -> list[EventSequence]:
     return [build.sequence(each.queue, each.job_set_name, each.events, now_ns, user) for each in sequences]
 
 
-def check_class_and_pool(core: Core, priority_class: str, pool: str) -> None:
+def check_class_and_pool(core: Core, priority_class: str, pool: str, place: str = "") -> None:
     if problem := config_from(core.state.control.config_json).unknown(priority_class, pool):
-        raise InvalidInputError(problem)
+        raise InvalidInputError(place + problem)
 
 
 async def check(core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()) -> None:
@@ -50,17 +51,17 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
     `expected` are jobs that the caller is going to submit.
     """
     await core.fresh_state()
-    pods, parents = set[tuple[bytes, str]](), list[pb.Dependency]()
+    firsts, parents, numbers = dict[tuple[bytes, str], int](), list[pb.Dependency](), itertools.count()
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
         for event in sequence.events:
             body = event.submitJob
-            pods.add((body.mainObject.pod_spec.pod_spec, body.options.pool))
+            firsts.setdefault((body.mainObject.pod_spec.pod_spec, body.options.pool), next(numbers))
             if after := body.options.after:
                 parents += after
-    for priority_class, pool in sorted({(class_in(pod), pool) for pod, pool in pods}):
-        check_class_and_pool(core, priority_class, pool)
+    for names, number in {(class_in(pod), pool): at for (pod, pool), at in reversed(firsts.items())}.items():
+        check_class_and_pool(core, *names, f"job {number}: ")
     if parents:
         own = {event.submitJob.job_id for sequence in sequences for event in sequence.events}
         named = dict.fromkeys(parent.job_id for parent in parents)

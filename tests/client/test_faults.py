@@ -66,7 +66,7 @@ def test_a_large_submit_is_split(clients, name, requests):
 
 
 def test_a_split_submit_that_fails_says_how_far_it_got(client, name, monkeypatch):
-    monkeypatch.setattr(submitting, "_JOBS_PER_REQUEST", 2)
+    monkeypatch.setattr(submitting, "JOBS_PER_REQUEST", 2)
     fail_appends(monkeypatch, "marked", [None, StorageError("the disk is full")], stored=False)
     with pytest.raises(StorageError, match=r"the disk is full \(the first 2 jobs were accepted\)"):
         client.submit_many([JobSpec("true", name="marked", array=5)], queue="held", job_set=name)

@@ -3,6 +3,7 @@ import sys
 from collections import Counter, defaultdict
 
 import pytest
+from armada_client.armada.submit_pb2 import Queue
 from hypothesis import given, settings
 
 from armada_py.events import Event, EventSequence, build, pb
@@ -15,17 +16,19 @@ from tests.histories import (
     Cluster,
     absurd,
     check,
+    configured,
     histories,
     in_random_batches,
     interleaved,
     job_id,
     lives,
-    plausible,
+    orderly_histories,
     registered,
     restored,
     seeds,
     state_after,
     submit,
+    submits,
 )
 
 quick = settings(max_examples=25)
@@ -79,9 +82,9 @@ def test_an_index_that_is_kept_up_decides_as_one_built_from_a_snapshot(history, 
 
 
 @settings(max_examples=10)
-@given(seeds)
-def test_every_recorded_round_comes_out_the_same_when_it_is_run_again(seed):
-    history, recorded = plausible(seed), defaultdict(list)
+@given(orderly_histories)
+def test_every_recorded_round_comes_out_the_same_when_it_is_run_again(history):
+    recorded = defaultdict(list)
     for message in history:
         if (sequence := EventSequence.FromString(message.payload)).HasField("round"):
             recorded[sequence.round.number].append((message.partition, sequence))
@@ -226,3 +229,45 @@ def test_the_work_of_a_round_does_not_grow_with_the_backlog():
         return work
 
     assert work_with(5000) < 1.1 * work_with(50)
+
+
+def test_armadas_limit_for_a_pool_stands_in_place_of_that_for_all_and_of_the_classes(cluster):
+    def leased_with(limits):
+        definition = Queue(resource_limits_by_priority_class_name={"armada-default": limits})
+        cluster.control(Event(queueUpserted={"name": "default", "details": definition.SerializeToString()}))
+        cluster.settle()
+        return len(cluster.live_runs)
+
+    cluster.control(registered("n1", cpu=10), configured(priority_classes={"armada-default": {"limits": {"cpu": "1"}}}))
+    cluster.publish(*submits(1, array=10))
+    for_all = {"maximum_resource_fraction": {"cpu": 0.3}}
+    by_pool = {"default": {"maximum_resource_fraction": {"cpu": 0.5}}}
+    assert [
+        leased_with({}),
+        leased_with(for_all),
+        leased_with(for_all | {"maximum_resource_fraction_by_pool": by_pool}),
+    ] == [1, 3, 5]
+
+
+def test_a_gang_is_judged_whole_even_where_the_round_is_full(cluster, monkeypatch):
+    monkeypatch.setattr(rounds, "MAX_JOBS_PER_PHASE", 2)
+    cluster.publish(*submits(1, gang=3))
+    cluster.settle()
+    assert [(job.state, job.validated) for job in cluster.jobs.values()] == [("rejected", False)] * 3
+
+
+def test_a_chain_of_dependencies_may_be_deeper_than_the_stack(cluster):
+    count = sys.getrecursionlimit() + 100
+    cluster.publish(*(submit(number, after=job_id(number + 1)) for number in range(1, count)), submit(count))
+    cluster.settle()
+    assert [job.id for job, _ in cluster.live_runs] == [job_id(count)]
+
+
+def test_no_tombstone_expires_in_the_round_that_accepts_a_job_which_it_ends(cluster):
+    cluster.control(configured(retention_s=60))
+    cluster.publish(submit(1), build.cancel(JOB))
+    cluster.settle()
+    cluster.now_ns += 100 * build.NS_PER_S
+    cluster.publish(submit(2, after=JOB), job_set="t")
+    cluster.settle()
+    assert (cluster.jobs[job_id(2)].state, cluster.state.find(JOB)) == ("cancelled", None)

@@ -260,3 +260,21 @@ def test_both_services_manage_queues(client, service):
     for _ in range(2):
         stub.DeleteQueue(api.QueueDeleteRequest(name=service))
     assert status_of(stub.GetQueue, name) == "NOT_FOUND"
+
+
+def test_a_gang_by_annotations_starts_once_its_last_member_has_arrived(client, queue):
+    gang = {"armadaproject.io/gangId": "g", "armadaproject.io/gangCardinality": "2"}
+    first = submit(client, queue, item('[ "$ARMADA_GANG_RANK $ARMADA_GANG_ID" = "0 g" ]', annotations=gang))
+    reach(client, submit(client, queue, item(), job_set="other"), "SUCCEEDED")
+    assert states(client, first) == ["QUEUED"]
+    second = submit(client, queue, item('[ "$ARMADA_GANG_RANK" = 1 ]', annotations=gang))
+    reach(client, first + second, "SUCCEEDED", "SUCCEEDED")
+
+
+def test_a_queues_limit_for_a_class_is_enforced(client, queue):
+    limits = {"armada-default": {"maximum_resource_fraction": {"cpu": 0.25}}}
+    client.queue_stub.UpdateQueue(
+        api.Queue(name=queue, priority_factor=1, resource_limits_by_priority_class_name=limits)
+    )
+    endless = [item("sleep 600", name, cpu="1") for name in (None, None, "armada-preemptible")]
+    reach(client, submit(client, queue, *endless), "RUNNING", "QUEUED", "RUNNING")

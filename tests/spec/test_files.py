@@ -106,7 +106,7 @@ def test_words_stay_as_typed(write):
 
 def test_keys_in_any_case_and_null_for_unset(write):
     (batch,) = load_job_file(
-        write("QUEUE: q\njob_set_id: s\nJobs: [{COMMAND: x, Client-ID: c, cpu: ~, after: []}]")
+        write("QUEUE: q\njob_set_id: s\nJobs: [{COMMAND: x, Client-ID: c, cpu: ~, after: ~}]")
     ).batches
     assert (batch.queue, batch.job_set, batch.jobs) == ("q", "s", [JobSpec("x", client_id="c")])
 
@@ -171,7 +171,14 @@ def test_standard_input(monkeypatch):
         ("d: &d\n  cpu: x\njobs: [{<<: *d, command: x}]", '2: jobs[0].cpu: "x" is not a quantity'),
         ("jobs:\n- command:\n  - a\n  - [b]", "4: jobs[0].command[1]: expected text, found a list"),
         ("jobs:\n- command: x\n  priority: -1", "3: jobs[0].priority: -1 is negative"),
-        ("jobs:\n- command: x\n  after: [a]", "3: jobs[0].after: dependencies between jobs are not supported"),
+        ("jobs:\n- command: x\n  after: [a]", '3: jobs[0].after[0]: "a" is not a job id, or the name of a job here'),
+        (
+            "jobs:\n- {name: a, command: x, after: b}\n---\njobs:\n- {name: b, command: x, afterAny: a}",
+            '2: jobs[0].after[0]: this makes a cycle: "a" after "b" after "a"',
+        ),
+        ("jobs:\n- {name: a, command: x}\n- {command: x, after: a, afterFailure: a}", "3: jobs[1].afterFailure[0]: "),
+        ("jobs:\n- command: x\n  itemsFrom: missing.txt", "3: jobs[0].itemsFrom: "),
+        ("jobs:\n- {name: a, command: x, array: 20001}\n- {command: x, after: a}", "3: jobs[1].after: this makes more"),
         ("jobs:\n- name: a\n  podSpec: {}", "3: jobs[0].podSpec: has no containers"),
         ("jobs:\n- podSpecs: [{}, {}]", "2: jobs[0].podSpecs: a job has exactly one pod spec"),
         (
@@ -276,10 +283,17 @@ def test_examples(name, count):
     assert sum(job.array or 1 for job in jobs_in(ROOT / "examples" / f"{name}.yaml")) == count
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_items_come_from_the_lines_of_a_file_beside_the_job_file(tmp_path, encoding):
+    (tmp_path / "items.txt").write_bytes("a b\r\n\r\n$(é)\r\n".encode(encoding))
+    (tmp_path / "jobs.yaml").write_text("jobs: [{command: x, itemsFrom: items.txt}]")
+    assert jobs_in(tmp_path / "jobs.yaml")[0].items == ("a b", "$(é)")
+
+
 def test_every_block_in_the_manual_loads(write):
     *job_files, queue_file = re.findall(
         r"```yaml\n(.*?)```", (ROOT / "docs/job-files.md").read_text("utf-8"), re.DOTALL
     )
     assert [len(jobs_in(write(block))) for block in job_files] == [2, 1, 2]
     queues, warnings = load_queue_file(write(queue_file))
-    assert ([queue.name for queue in queues], warnings) == (["research"], [])
+    assert ([each.queue.name for each in queues], warnings) == (["research"], [])

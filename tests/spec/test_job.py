@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from armada_py.errors import InvalidInputError
-from armada_py.spec.job import JobSpec
+from armada_py.spec.job import JobSpec, indexes_of
 from armada_py.spec.names import check_client_id, check_names
 
 POD = {"containers": [{"name": "main", "command": ["true"]}]}
@@ -70,7 +70,26 @@ def test_priority_is_rounded_and_clamped(given, kept):
         ({"array": 0}, "array: expected a whole number from 1 to 1,000,000"),
         ({"array": 1_000_001}, "array: expected a whole number from 1 to 1,000,000"),
         ({"priority": -1}, "priority: -1 is negative"),
-        ({"priority_class": "high"}, 'priority_class: "high" is not a priority class'),
+        ({"array": "5-1"}, 'array: "5-1" ends before it begins'),
+        ({"array": "1-9:0"}, 'array: "1-9:0" has a step of 0'),
+        ({"array": "1-3,3"}, "array: an index is given twice"),
+        ({"array": "0-1000000"}, "array: has more than the limit"),
+        ({"array": range(10**12)}, "array: has more than the limit"),
+        ({"array": []}, "array: must not be empty"),
+        ({"items": []}, "items: must not be empty"),
+        ({"items": ["a"], "array": 2}, "items: cannot stand beside array"),
+        ({"max_parallel": 2}, "max_parallel: has no effect without an array"),
+        ({"gang": 2, "array": 2}, "gang: cannot stand beside an array"),
+        ({"gang": 1001}, "gang: expected a whole number from 1 to 1,000"),
+        ({"gang_uniformity": "rack"}, "gang_uniformity: has no effect without gang"),
+        ({"retry_delay": 5}, "retry_delay: has no effect without retries"),
+        ({"retries": 1, "retry_on": "outofmemry"}, 'retry_on[0]: "outofmemry" is not an exit code or a cause. Did you'),
+        ({"retries": 1, "retry_on": [256]}, "retry_on[0]: expected a whole number from 1 to 255"),
+        ({"retries": 1, "retry_memory_factor": 1}, "retry_memory_factor: expected a factor above 1"),
+        ({"not_before": "2027-13-01"}, "not_before: expected a time such as"),
+        ({"not_before": "9999-01-01"}, "not_before: is after the year 2200"),
+        ({"tolerations": "a:Sometimes"}, 'tolerations[0]: "Sometimes" is not an effect'),
+        ({"after": [""]}, "after[0]: must not be empty"),
         ({"client_id": "x" * 97, "array": 101}, "client_id: "),
         ({"at_most_once": 1}, "at_most_once: expected true or false"),
         ({"pod_spec": POD}, "command: cannot stand beside a pod spec"),
@@ -85,6 +104,14 @@ def test_a_bad_value_names_its_field(fields, message):
         JobSpec(**{"command": "true"} | fields)
     assert str(error.value).startswith(message)
     assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("array", "indexes"),
+    [(3, [0, 1, 2]), ("3", [0, 1, 2]), ("1-3", [1, 2, 3]), ("0-20:10", [0, 10, 20]), ("7, 2-3", [7, 2, 3]), ([5], [5])],
+)
+def test_an_arrays_indexes(array, indexes):
+    assert list(indexes_of(JobSpec("true", array=array))) == indexes
 
 
 def test_names_are_limited_in_bytes():
@@ -112,7 +139,7 @@ def test_bad_names(queue, job_set, message):
 
 def test_describing_a_job_imports_neither_yaml_nor_kubernetes():
     code = (
-        "import sys, armada_py.spec.shape, armada_py.spec.submit; armada_py.spec.job.JobSpec('true', cpu=1);"
+        "import sys, armada_py.spec.terms, armada_py.spec.submit; armada_py.spec.job.JobSpec('true', cpu=1);"
         "print([name for name in ('yaml', 'armada_client') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -20,7 +20,7 @@ lables: {a: b}
 name: b
 """
     queues, warnings = load_queue_file(write(text, "q.yaml"))
-    assert queues == [
+    assert [each.queue for each in queues] == [
         Queue(
             name="a",
             priority_factor=2.5,
@@ -36,6 +36,12 @@ name: b
     ]
 
 
+def test_parents_come_first_and_our_own_keys_are_read(write):
+    text = "name: team\nParent: lab\npool: gpu\nlimits: {gpu: 8, cpu: 25%}\n---\nname: lab"
+    (lab, team), warnings = load_queue_file(write(text, "q.yaml"))
+    assert (lab.queue.name, team[1:], warnings) == ("lab", ("lab", "gpu", {"gpu": "8", "cpu": "25%"}), [])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -47,6 +53,8 @@ name: b
         ("name: a\npermissions:\n- verbs: [fly]", "3: permissions[0].verbs[0]: expected one of submit,"),
         ("name: a\npermissions:\n- subjects: [{kind: Team}]", "3: permissions[0].subjects[0].kind: expected one of"),
         ("name: a\n---\nname: a", '3: name: an earlier document defines "a" too'),
+        ("name: a\nparent: b\n---\nname: b\nparent: a", '5: parent: "b" would be under itself'),
+        ("name: a\nlimits: {cpu: 120%}", "2: limits.cpu: expected a percentage from 0% to 100%"),
     ],
 )
 def test_an_error_names_file_line_and_cause(write, text, message):

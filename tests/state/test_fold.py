@@ -131,9 +131,9 @@ def test_an_absurd_priority_factor_counts_as_1(cluster, factor):
 
 
 def test_an_executor_with_a_name_too_long_for_a_lease_is_reported_and_passed_over(cluster):
-    folded = cluster.control(registered("n" * 1024), registered("n" * 1025))
+    folded = cluster.control(registered("n" * 255), registered("é" * 128))
     assert (folded.passed_over, len(cluster.state.control.executors)) == ([1], 1)
-    assert "more than 1024 characters" in folded.problem
+    assert "more than 255 bytes" in folded.problem
 
 
 def test_a_state_that_is_dropped_frees_its_live_jobs(cluster):

@@ -17,9 +17,11 @@ from tests.histories import (
     absurd,
     check,
     check_job,
+    eventful,
     histories,
     interleaved,
     numbered,
+    orderly_histories,
     plausible,
     restored,
     seeds,
@@ -41,7 +43,7 @@ def test_the_generated_histories_reach_every_kind_of_event_and_every_state():
         state = State(PARTITIONS)
         return [fold(state, message) for message in history]
 
-    wild = [folded for seed in range(40) for folded in folds(absurd(seed))]
+    wild = [folded for seed in range(40) for make in (absurd, eventful) for folded in folds(make(seed))]
     kinds = {event.WhichOneof("event") for folded in wild for event in folded.sequence().events}
     assert kinds == {field.name for field in Event.DESCRIPTOR.oneofs_by_name["event"].fields}
     tame = [folded for seed in range(10) for folded in folds(plausible(seed))]
@@ -94,9 +96,8 @@ def test_a_message_repeated_at_once_changes_nothing(history):
 
 
 @quick
-@given(seeds, rngs)
-def test_messages_repeated_later_change_nothing(seed, rng):
-    history = plausible(seed)
+@given(orderly_histories, rngs)
+def test_messages_repeated_later_change_nothing(history, rng):
     state = State(PARTITIONS)
     for count, message in enumerate(history, start=1):
         fold(state, message)
@@ -105,9 +106,8 @@ def test_messages_repeated_later_change_nothing(seed, rng):
 
 
 @quick
-@given(seeds)
-def test_a_whole_history_twice_is_the_same_as_once(seed):
-    history = plausible(seed)
+@given(orderly_histories)
+def test_a_whole_history_twice_is_the_same_as_once(history):
     assert apart_from_positions(state_after(numbered(history * 2))) == apart_from_positions(state_after(history))
 
 
@@ -131,7 +131,7 @@ DIGEST = """
 import hashlib
 from armada_py.state import snapshot
 from tests.histories import *
-logs = [make(seed) for make in (plausible, absurd) for seed in range(4)]
+logs = [make(seed) for make in (plausible, absurd, eventful) for seed in range(4)]
 print(hashlib.sha256(repr([(log, snapshot.encode(state_after(log), "")) for log in logs]).encode()).hexdigest())
 """
 

@@ -86,7 +86,7 @@ ERRORS = [
 def test_an_error_ends_a_run_and_then_its_job_only_if_it_is_terminal(cluster, reason, cause, run_state, job_state):
     job = running(cluster)
     passing, terminal = pb.Error(**reason), pb.Error(terminal=True, **reason)
-    assert cluster.publish(build.run_failed(JOB, RUN, passing), build.failed(JOB, passing)).passed_over == [0, 1]
+    assert cluster.publish(build.run_failed(JOB, RUN, passing), build.failed(JOB, passing)).changes == {}
     cluster.publish(build.run_failed(JOB, RUN, terminal))
     assert (job.state, job.runs[0].state, job.runs[0].ending.cause) == ("running", run_state, cause)
     cluster.publish(build.failed(JOB, terminal))

@@ -1,14 +1,16 @@
 import pytest
 from armada_client.armada.submit_pb2 import IngressConfig, JobSubmitRequestItem
 from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
-from armada_py.spec.shape import Container, Program, Requirements, Terms, program_of, terms_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armada_py.errors import InvalidInputError
 from armada_py.events import pb
+from armada_py.spec.constraints import Constraints
 from armada_py.spec.job import JobSpec
+from armada_py.spec.program import Container, Program, program_of
 from armada_py.spec.submit import from_armada_item, templates
+from armada_py.spec.terms import Requirements, Retries, Terms, terms_of
 
 GANG_ID, CARDINALITY = "armadaproject.io/gangId", "armadaproject.io/gangCardinality"
 
@@ -40,8 +42,8 @@ def selecting(**selector):
 
 def test_terms_of_a_short_job():
     shape = own("true", cpu="500m", memory="1Mi", gpu=0, retries=2, lifetime="1m", priority_class="armada-preemptible")
-    requirements = Requirements((("cpu", 500), ("memory", 1000 << 20)), "armada-preemptible", 1000, True)
-    assert terms_of(shape) == Terms(requirements, retries=2, fail_fast=False, lifetime_s=60, problem="")
+    requirements = Requirements((("cpu", 500), ("memory", 1000 << 20)), "armada-preemptible", Constraints(), 0)
+    assert terms_of(shape) == Terms(requirements, retries=Retries(2), lifetime_s=60)
 
 
 def test_containers_and_sidecars_add_up_and_init_containers_count_by_maximum():
@@ -56,12 +58,14 @@ def test_containers_and_sidecars_add_up_and_init_containers_count_by_maximum():
         },
         preemptible=True,
     )
-    assert terms_of(shape).requirements == Requirements((("a", 5000), ("cpu", 3500)), "armada-default", 1000, True)
+    assert terms_of(shape).requirements == Requirements(
+        (("a", 5000), ("cpu", 3500)), "armada-default", Constraints(), 0, preemptible=True
+    )
 
 
 def test_fail_fast_turns_retries_off():
     terms = terms_of(own("true", retries=3, annotations={"armadaproject.io/failFast": "true"}))
-    assert (terms.retries, terms.fail_fast) == (0, True)
+    assert (terms.retries.count, terms.fail_fast) == (0, True)
 
 
 def test_equal_needs_are_one_object():
@@ -87,7 +91,7 @@ def test_equal_needs_are_one_object():
         (pod(workingDir="\0"), {}, "workingDir: "),
         (pod(env=[{"name": ""}]), {}, "cannot name a variable"),
         (pod(env=[{"name": "A", "value": "\0"}]), {}, "env[0].value: "),
-        (pod() | {"priorityClassName": "high"}, {}, '"high" is not a priority class'),
+        (pod({"pods": "2"}), {}, "every job takes one"),
         (pod() | {"terminationGracePeriodSeconds": 301}, {}, "1 to 300 seconds, not 301"),
         (pod() | {"activeDeadlineSeconds": -1}, {}, "-1 is negative"),
         ({"containers": [container(ports=[{"containerPort": 80}])] * 2}, {}, "port 80 is repeated"),
@@ -100,7 +104,8 @@ def test_equal_needs_are_one_object():
         (selecting(key="a", operator="Is"), {}, '"Is" is not an operator'),
         (selecting(key="a", operator="In"), {}, "In cannot take 0 values"),
         (selecting(key="a", operator="Gt", values=["b"]), {}, "Gt takes a whole number"),
-        (pod(), {"annotations": {GANG_ID: "g", CARDINALITY: "2"}}, "gangs of more than one job are not supported"),
+        (pod(), {"annotations": {GANG_ID: "g", CARDINALITY: "1001"}}, "at most 1,000 members"),
+        (pod(), {"annotations": {CARDINALITY: "2"}}, "is missing, but the job has a gang cardinality"),
         (pod(), {"annotations": {GANG_ID: "g", CARDINALITY: "0"}}, "is not a positive whole number"),
         (pod(), {"annotations": {GANG_ID: "g"}}, "is missing"),
         (pod(), {"annotations": {GANG_ID: "", CARDINALITY: "1"}}, "must not be empty"),
@@ -157,8 +162,9 @@ def test_what_only_a_foreign_producer_can_write(shape, problem):
 
 
 def test_an_invalid_job_still_has_its_needs():
-    terms = terms_of(foreign(pod({"cpu": "3"}) | {"priorityClassName": "theirs"}))
-    assert terms.requirements == Requirements((("cpu", 3000),), "theirs", 1000, False)
+    terms = terms_of(foreign(pod({"cpu": "3"}) | {"priorityClassName": "theirs", "terminationGracePeriodSeconds": 999}))
+    assert terms.problem
+    assert terms.requirements == Requirements((("cpu", 3000),), "theirs", Constraints(), 0)
 
 
 RICH = foreign(
