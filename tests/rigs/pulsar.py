@@ -43,6 +43,8 @@ _SETTINGS = {
     # The bookie ignores bindAddress.
     "listeningInterface": "lo" if os.uname().sysname == "Linux" else "lo0",
     "allowLoopback": "true",
+    # After SIGKILL the broker can miss the bookie's new registration for a minute. Its id is its address anyway.
+    "bookkeeper_bookieAddressResolverEnabled": "false",
     "allowEphemeralPorts": "true",  # Without this it ignores --bookkeeper-port.
     "managedLedgerDefaultEnsembleSize": 1,
     "managedLedgerDefaultWriteQuorum": 1,

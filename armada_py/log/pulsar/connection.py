@@ -55,7 +55,7 @@ class Connection:
     def value_of(self, topic: str, outcome: native.Outcome) -> Any:
         result, value = outcome
         if result != native.OK:
-            raise self._error(topic, result.name)
+            raise self._error(topic, result.name.replace("???", f"result {result.value}"))
         self._refusal = ""
         return value
 
