@@ -48,7 +48,8 @@ def _scalar(kind: object, value: object, where: Where) -> object:
         return values.as_int(value, where, -(2**63), 2**63 - 1)
     if kind is float:
         return values.as_number(value, where)
-    return values.as_text(value, where)
+    # Python callers write an amount as a number, where a file's is text as typed.
+    return values.as_quantity(value, where) if type(value) in (int, float) else values.as_text(value, where)
 
 
 def _choice(choices: tuple[object, ...], value: object, where: Where) -> object:

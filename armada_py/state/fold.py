@@ -106,7 +106,7 @@ class _Step:
         if was_empty and len((job_set.queue + job_set.name).encode()) > _MAX_NAMES_BYTES:
             return Folded(folded.message, void=True, problem="its queue and job set are too long to answer")
         last_ns = 0
-        for index, event in enumerate(self._sequence.events):
+        for index, event in enumerate(self._sequence.events[:]):  # A slice iterates faster than the field.
             kind: Any = event.WhichOneof("event")
             at_ns = time_of(event)
             if at_ns == last_ns:

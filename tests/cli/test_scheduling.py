@@ -64,7 +64,8 @@ def test_executors_bring_their_pools_labels_taints_and_addresses(tmp_path, start
         )
         lines = server.armada("run", *flags, "--", "sh", "-c", script).stdout.splitlines()
         assert sorted(lines) == ["0 g1.internal a g1.internal,g2.internal", "1 g1.internal a"]
-        assert server.json("run", "--tolerate", "team", "--avoid-nodes", "g1", "--", "true")["jobs"][0]["node"] == "g2"
+        done = server.armada("run", "-o", "json", "--tolerate", "team", "--avoid-nodes", "g1", "--", "true")
+        assert json.loads(done.stdout)["jobs"][0]["node"] == "g2"
         for executor in (stray, *executors):
             executor.stop()
 
@@ -130,7 +131,7 @@ def test_the_lines_of_a_file_make_an_array(server, tmp_path):
             "",
             "--retry-memory-factor: the job asks for no",
         ),
-        (["run", "--items-from", os.devnull, "--", "true"], "", "--items-from: must not be empty"),
+        (["run", "--items-from", os.devnull, "--", "true"], "", "has no lines"),
         (["create", "queue", "q", "--limit", "cpu=lots"], "", 'limits.cpu: "lots" is not a quantity'),
         (["create", "queue", "q", "--pool", "gpu"], "", '"gpu" is not a pool'),
         (["create", "queue", "q", "--parent", "nobody"], "", 'queue "nobody" does not exist'),
