@@ -1,0 +1,55 @@
+"""How slow and how unreliable everything between two processes is."""
+
+from enum import StrEnum, auto
+
+
+class Link(StrEnum):
+    LOG = auto()
+    SIGNALS = auto()
+    CALLS = auto()
+    DATABASE = auto()
+
+
+class Weather:
+    """Each seed has its own, and lacks some kinds of fault altogether: one kind can hide what another would show."""
+
+    def __init__(self, kernel, rng, note):
+        self._kernel, self._rng, self._note = kernel, rng, note
+        self._latency_s = rng.choice([0.002, 0.01, 0.04])
+        self._chances = {
+            "a slow answer": rng.choice([0, 0.005, 0.03]),
+            "a failed append": rng.choice([0, 0.03, 0.15]),
+            "a repeated append": rng.choice([0, 0.03, 0.15]),
+            "a late append": rng.choice([0, 0.3]),
+            "a failed read": rng.choice([0, 0.02]),
+            "a lost signal": rng.choice([0, 0.05, 0.3]),
+            "a repeated signal": rng.choice([0, 0.03]),
+            "a broken call": rng.choice([0, 0.02, 0.1]),
+            "a failed commit": rng.choice([0, 0.1, 0.3]),
+            "a crash at an append": rng.choice([0, 0, 0.02]),
+            "a pause at an append": rng.choice([0, 0.02, 0.06]),
+        }
+        self._cut_until_s = {}
+        self.is_calm = False
+
+    def brings(self, fault):
+        if self.is_calm or self._rng.random() >= self._chances[fault]:
+            return False
+        self._note(fault)
+        return True
+
+    def cut(self, host, link, duration_s):
+        """`link` may also be the number of a partition, which the host is then slow to read."""
+        self._cut_until_s[host, link] = self._kernel.now_s + duration_s
+
+    def cut_for_s(self, host, link):
+        until_s = self._cut_until_s.get((host, link))
+        return max(until_s - self._kernel.now_s, 0) if until_s else 0
+
+    def delay_s(self, host, link):
+        """What is sent over a link that is cut arrives once it is mended."""
+        longest_s = 3 if self.brings("a slow answer") else self._latency_s
+        return self._rng.random() * longest_s + self.cut_for_s(host, link)
+
+    def has_cut(self, host):
+        return any(each is host and until_s > self._kernel.now_s for (each, _), until_s in self._cut_until_s.items())
