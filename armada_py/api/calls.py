@@ -229,6 +229,8 @@ class RebuildViews(Call[int], frozen=True):
 class ReadLog(Stream[LogPage], frozen=True):
     """The whole log. The first page has no messages, and the base of a trimmed log."""
 
+    follow: bool = False
+
     def after(self, _answer: LogPage) -> None:
         return None
 

@@ -817,7 +817,7 @@ class Epoch(_message.Message):
     def __init__(self, counter: _Optional[int] = ..., leader: _Optional[str] = ...) -> None: ...
 
 class Round(_message.Message):
-    __slots__ = ("number", "policy_version", "now_ns", "positions", "settled", "first_run_id", "executors", "part", "parts")
+    __slots__ = ("number", "policy_version", "now_ns", "positions", "settled", "first_run_id", "executors", "part", "parts", "redacted")
     class ExecutorsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -834,6 +834,7 @@ class Round(_message.Message):
     EXECUTORS_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    REDACTED_FIELD_NUMBER: _ClassVar[int]
     number: int
     policy_version: int
     now_ns: int
@@ -843,7 +844,8 @@ class Round(_message.Message):
     executors: _containers.ScalarMap[str, ExecutorStatus]
     part: int
     parts: int
-    def __init__(self, number: _Optional[int] = ..., policy_version: _Optional[int] = ..., now_ns: _Optional[int] = ..., positions: _Optional[_Iterable[int]] = ..., settled: _Optional[_Iterable[int]] = ..., first_run_id: _Optional[bytes] = ..., executors: _Optional[_Mapping[str, ExecutorStatus]] = ..., part: _Optional[int] = ..., parts: _Optional[int] = ...) -> None: ...
+    redacted: bool
+    def __init__(self, number: _Optional[int] = ..., policy_version: _Optional[int] = ..., now_ns: _Optional[int] = ..., positions: _Optional[_Iterable[int]] = ..., settled: _Optional[_Iterable[int]] = ..., first_run_id: _Optional[bytes] = ..., executors: _Optional[_Mapping[str, ExecutorStatus]] = ..., part: _Optional[int] = ..., parts: _Optional[int] = ..., redacted: _Optional[bool] = ...) -> None: ...
 
 class JobOptions(_message.Message):
     __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted")

@@ -86,9 +86,11 @@ class Recorded(msgspec.Struct, frozen=True):
     batches: AsyncIterable[list[Message]]
 
 
-async def whole(log: Log) -> Recorded:
+async def whole(log: Log, *, follow: bool = False) -> Recorded:
     base = await log.base()
-    return Recorded(log.partitions, base, log.read(base.positions if base else start_of(log)))
+    return Recorded(
+        log.partitions, base, (log.follow if follow else log.read)(base.positions if base else start_of(log))
+    )
 
 
 def check_not_trimmed(after: Mapping[int, Position], first: Mapping[int, Position], name: str) -> None:

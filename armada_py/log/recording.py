@@ -14,7 +14,7 @@ import re
 import struct
 import tempfile
 import zlib
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
@@ -40,36 +40,51 @@ _MISTAKES = {
 """How the files begin that are given in place of a recording."""
 
 
+class DamagedRecordingError(StorageError):
+    pass
+
+
 class _Header(msgspec.Struct):
     partitions: Annotated[int, msgspec.Meta(ge=1, le=MAX_PARTITIONS)]
     base_ordinals: list[Annotated[int, msgspec.Meta(ge=0)]] = []
     base_frames: int = 0
 
 
+class Exporter:
+    def __init__(self, file: BinaryIO, partitions: int, base: Base | None) -> None:
+        self._file = file
+        self._count = 0
+        opening = _MAGIC + VERSION.to_bytes(2)
+        file.write(opening)
+        self._checksum = zlib.crc32(opening)
+        stored = base.snapshot if base else b""
+        pieces = [stored[start : start + MAX_PAYLOAD_BYTES] for start in range(0, len(stored), MAX_PAYLOAD_BYTES)]
+        ordinals = [base.positions[index].ordinal for index in range(partitions)] if base else []
+        for payload in (msgspec.json.encode(_Header(partitions, ordinals, len(pieces))), *pieces):
+            self._write_frame(_NO_PARTITION, payload)
+
+    def write(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._write_frame(message.partition, message.payload)
+            self._count += 1
+
+    def finish(self) -> int:
+        """Returns the number of messages."""
+        self._write_frame(_NO_PARTITION, b"")
+        return self._count
+
+    def _write_frame(self, partition: int, payload: bytes) -> None:
+        frame = _FRAME.pack(partition, len(payload)) + payload
+        self._checksum = zlib.crc32(frame, self._checksum)
+        self._file.write(frame + self._checksum.to_bytes(4))
+
+
 async def export(log: Recorded, file: BinaryIO) -> int:
     """Writes a whole log, and returns the number of messages."""
-    opening = _MAGIC + VERSION.to_bytes(2)
-    file.write(opening)
-    checksum = zlib.crc32(opening)
-
-    def write_frame(partition: int, payload: bytes) -> None:
-        nonlocal checksum
-        frame = _FRAME.pack(partition, len(payload)) + payload
-        checksum = zlib.crc32(frame, checksum)
-        file.write(frame + checksum.to_bytes(4))
-
-    base = log.base.snapshot if log.base else b""
-    pieces = [base[start : start + MAX_PAYLOAD_BYTES] for start in range(0, len(base), MAX_PAYLOAD_BYTES)]
-    ordinals = [log.base.positions[index].ordinal for index in range(log.partitions)] if log.base else []
-    for payload in (msgspec.json.encode(_Header(log.partitions, ordinals, len(pieces))), *pieces):
-        write_frame(_NO_PARTITION, payload)
-    count = 0
+    exporter = Exporter(file, log.partitions, log.base)
     async for batch in log.batches:
-        for message in batch:
-            write_frame(message.partition, message.payload)
-        count += len(batch)
-    write_frame(_NO_PARTITION, b"")
-    return count
+        exporter.write(batch)
+    return exporter.finish()
 
 
 @contextlib.contextmanager
@@ -132,17 +147,25 @@ class Recording:
             yield Message(partition, ordinals[partition], payload)
             ordinals[partition] += 1
 
-    def whole(self) -> Recorded:
-        return Recorded(self.partitions, self.base, self._batches())
+    def whole(self, on_damage: Callable[[str], None] | None = None) -> Recorded:
+        """With `on_damage`, the messages before the first damage are the whole, and that is told of it."""
+        return Recorded(self.partitions, self.base, self._batches(on_damage))
 
-    async def _batches(self) -> AsyncGenerator[list[Message]]:
-        for batch in in_batches(self.messages()):
+    async def _batches(self, on_damage: Callable[[str], None] | None) -> AsyncGenerator[list[Message]]:
+        for batch in in_batches(self._intact(on_damage) if on_damage else self.messages()):
             yield batch
+
+    def _intact(self, on_damage: Callable[[str], None]) -> Iterator[Message]:
+        try:
+            yield from self.messages()
+        except DamagedRecordingError as error:
+            on_damage(str(error))
 
     def _read_header(self) -> _Header:
         opening = self._take(len(_MAGIC) + 2, 0)
         if (version := int.from_bytes(opening[-2:])) != VERSION:
-            raise StorageError(f"{self._name} has format version {version}, and this release reads version {VERSION}")
+            found = f"has format version {version} (at byte {len(_MAGIC)})"
+            raise StorageError(f"{self._name} {found}, and this release reads version {VERSION}")
         self._checksum = zlib.crc32(opening)
         try:
             return msgspec.json.decode(self._frame()[1], type=_Header)
@@ -206,6 +229,6 @@ class Recording:
         self._offset += count
         return data
 
-    def _damaged(self, offset: int, cause: str) -> StorageError:
+    def _damaged(self, offset: int, cause: str) -> DamagedRecordingError:
         what = "is damaged" if self._is_export else "is neither an export nor an intact stream of sequences"
-        return StorageError(f"{self._name} {what}: at byte {offset}, {cause}")
+        return DamagedRecordingError(f"{self._name} {what}: at byte {offset}, {cause}")

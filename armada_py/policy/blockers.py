@@ -138,7 +138,7 @@ class Blockers:
         if chosen := Packer(nodes, draft.shelves).find(ask, mask & nodes.open):
             promises = [promise for node in chosen for promise in draft.promises_on(node)]
             if promise := min(promises, key=lambda each: each.due_ns, default=None):
-                left_s = (promise.due_ns - self._now_ns) // NS_PER_S
+                left_s = (promise.due_ns - self._now_ns) // NS_PER_S if self._index.config.backfill else 0
                 advice = f"; with a timeout under {span(left_s)} it could start now" if 0 < left_s < 10**8 else ""
                 message = f"it would fit on {self._names(chosen)}, but the room is reserved for job {promise.job.id}"
                 return Blocker("reservation", message + advice)

@@ -73,6 +73,8 @@ class SchedulerConfig(msgspec.Struct, frozen=True):
     usage_half_life_s: Annotated[float, msgspec.Meta(ge=1, le=_TEN_YEARS_S)] | None = None
     max_reservations: Count = 4
     """For how many large jobs of a pool nodes are drained at once."""
+    backfill: bool = True
+    """Whether other jobs may start on those nodes where they would not delay them."""
     rate_limit: RateLimit | None = None
     queue_rate_limit: RateLimit | None = None
 

@@ -26,8 +26,9 @@ class Promise(NamedTuple):
 
 
 class Draft(Packer):
-    def __init__(self, nodes: Nodes, now_ns: int) -> None:
+    def __init__(self, nodes: Nodes, now_ns: int, *, backfills: bool) -> None:
         super().__init__(nodes, nodes.free())
+        self._backfills = backfills
         self.now_ns = now_ns
         self.promises: dict[Job, Promise] = {}
         self.promised = 0
@@ -118,6 +119,8 @@ class Draft(Packer):
             yield Release(end_ns, ask.total) if end_ns < NEVER else Release(guess(leased_ns), ask.total, is_sure=False)
 
     def _admits(self, node: int, part: Ask) -> bool:
+        if not self._backfills and not all(each.reservation.preempting for each in self.promises_on(node)):
+            return False
         if node not in self._spare:
             promises = self.promises_on(node)
             due_ns = min(promise.due_ns for promise in promises)

@@ -1,5 +1,6 @@
 """Why a live job is where it is."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from armada_py.events import pb
@@ -11,14 +12,16 @@ from armada_py.policy.graph import lookup
 from armada_py.policy.index import Index
 from armada_py.policy.shares import Shares
 from armada_py.policy.steps import awaits_lease
+from armada_py.spec.quantities import format_milli
 from armada_py.state import gangs
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.text import counted, printable, quoted, span
 from armada_py.views.answers import Explanation, ShareInfo
-from armada_py.views.info import moment
+from armada_py.views.info import JobInfo, RunInfo, fate, moment
 
 _CONDITIONS: dict[int, str] = {pb.Dependency.FAILURE: "fail", pb.Dependency.ANY: "end"}
+_LISTED_RUNS = 10
 _FORESEEABLE = ("room", "reserved", "reservation")
 
 
@@ -134,6 +137,31 @@ class Explainer:
 
     def _span(self, length_ns: int) -> str:
         return span(length_ns / NS_PER_S)
+
+
+def explain_end(info: JobInfo, runs: Sequence[RunInfo]) -> Explanation:
+    lines = [printable(fate(info))]
+    for run in runs[-_LISTED_RUNS:]:
+        peak = f", using up to {format_milli('memory', 1000 * _rounded(run.peak_memory_bytes))}" * bool(
+            run.peak_memory_bytes
+        )
+        said = f": {printable(run.message)}" if run.message and run.message != info.message else ""
+        cause = f" ({run.cause})" if run.cause not in (None, run.state) else ""
+        lines.append(f"run {run.attempt} on node {quoted(run.node)} {run.state}{cause}{peak}{said}")
+    return Explanation(
+        job_id=info.job_id,
+        state=info.state,
+        reason=info.cause or info.state.value,
+        message=info.message,
+        ahead=None,
+        estimated_start=None,
+        lines=lines,
+    )
+
+
+def _rounded(size_bytes: int) -> int:
+    """Up to whole mebibytes."""
+    return -(-size_bytes >> 20) << 20
 
 
 def _said(message: str) -> str:

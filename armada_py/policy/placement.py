@@ -59,7 +59,7 @@ class Placement:
         self._settled = set(spared)
         self._claims = 0
         self._is_over = False
-        self.draft = Draft(index.nodes, now_ns)
+        self.draft = Draft(index.nodes, now_ns, backfills=index.config.backfill)
         self.allowances = Allowances(index)
         self.rates = Rates(index.config, index.state.control.rates_full_at_ns, now_ns)
         self.reservations = Reservations(index, self.draft, self.allowances, self.rates)

@@ -5,19 +5,15 @@ import contextlib
 import time
 
 from armada_py.api import calls
-from armada_py.policy.explaining import Explainer
+from armada_py.policy.explaining import Explainer, explain_end
 from armada_py.policy.graph import lookup
 from armada_py.policy.preview import preview
 from armada_py.server import reading, submitting
 from armada_py.server.core import Core
-from armada_py.spec.quantities import format_milli
 from armada_py.state import snapshot
 from armada_py.state.model import Job
-from armada_py.text import printable, quoted
 from armada_py.views.answers import Explanation, Preview
-from armada_py.views.info import fate
 
-_LISTED_RUNS = 10
 _PATIENCE_S = 2
 
 
@@ -27,23 +23,7 @@ async def why(core: Core, request: calls.Why, user: str) -> Explanation:
         return explanation
     info = await reading.get_job(core, calls.GetJob(request.job_id), user)
     runs = await reading.get_runs(core, calls.GetRuns(request.job_id), user)
-    lines = [printable(fate(info))]
-    for run in runs[-_LISTED_RUNS:]:
-        peak = f", using up to {format_milli('memory', 1000 * _rounded(run.peak_memory_bytes))}" * bool(
-            run.peak_memory_bytes
-        )
-        said = f": {printable(run.message)}" if run.message and run.message != info.message else ""
-        cause = f" ({run.cause})" if run.cause not in (None, run.state) else ""
-        lines.append(f"run {run.attempt} on node {quoted(run.node)} {run.state}{cause}{peak}{said}")
-    return Explanation(
-        job_id=info.job_id,
-        state=info.state,
-        reason=info.cause or info.state.value,
-        message=info.message,
-        ahead=None,
-        estimated_start=None,
-        lines=lines,
-    )
+    return explain_end(info, runs)
 
 
 async def _of_live_job(core: Core, job_id: str) -> Explanation | None:
@@ -71,8 +51,3 @@ async def dry_run(core: Core, request: calls.DryRun, user: str) -> list[Preview]
         previews = await asyncio.to_thread(lambda: preview(snapshot.decode(stored)[0], sequences, now_ns))
     job_ids = (event.submitJob.job_id for sequence in sequences for event in sequence.events)
     return [previews[job_id] for job_id in job_ids if job_id in previews]
-
-
-def _rounded(size_bytes: int) -> int:
-    """Up to whole mebibytes."""
-    return -(-size_bytes >> 20) << 20

@@ -7,13 +7,12 @@ from armada_client.armada.submit_pb2 import Queue as Definition
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, pb
-from armada_py.policy.explaining import Explainer
+from armada_py.policy import census
 from armada_py.policy.queues import MAX_DEPTH, Queues
 from armada_py.server.core import Core
 from armada_py.server.submitting import check_class_and_pool
 from armada_py.spec import queues as rules
 from armada_py.spec.limits import parse_limits
-from armada_py.spec.quantities import CPU
 from armada_py.state.model import DEFAULT_QUEUE, Queue
 from armada_py.text import listed, quoted
 from armada_py.views.info import QueueInfo
@@ -64,30 +63,7 @@ async def check_queue(core: Core, request: calls.CheckQueue, _user: str) -> None
 async def list_queues(core: Core, _request: calls.ListQueues, _user: str) -> list[QueueInfo]:
     await core.fresh_views()
     load = await core.queries.load_by_queue()
-    index = core.index
-    explainer = Explainer(index, time.time_ns())
-    cpus = {pool: totals.get(CPU, 0) for pool, totals in index.nodes.open_totals.items() if pool in index.pools}
-    weights = {pool: cpus[pool] / (sum(cpus.values()) or 1) for pool in sorted(cpus)}
-
-    def info(queue: Queue) -> QueueInfo:
-        pools = {pool: explainer.share(queue.name, pool) for pool in weights}
-        return QueueInfo(
-            name=queue.name,
-            priority_factor=queue.priority_factor,
-            cordoned=queue.cordoned,
-            labels=dict(queue.labels),
-            queued=load.get(queue.name, (0, 0))[0],
-            running=load.get(queue.name, (0, 0))[1],
-            parent=queue.parent or None,
-            pool=queue.pool or None,
-            limits=dict(queue.limits),
-            fair_share=sum((weights[pool] * share.fair_share for pool, share in pools.items()), 0.0),
-            actual_share=sum((weights[pool] * share.actual_share for pool, share in pools.items()), 0.0),
-            demand=sum((weights[pool] * share.demand for pool, share in pools.items()), 0.0),
-            pools=pools,
-        )
-
-    return [info(queue) for _, queue in sorted(core.state.control.queues.items())]
+    return census.queues(core.index, time.time_ns(), load)
 
 
 def _check_parent(core: Core, name: str, parent: str) -> None:

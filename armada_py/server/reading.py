@@ -1,21 +1,19 @@
 """Questions about jobs, runs and nodes as they are now. Each answer includes the caller's own earlier writes."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError, UnavailableError
-from armada_py.events import pb
 from armada_py.log.protocol import whole
+from armada_py.policy import census
 from armada_py.server import upkeep
 from armada_py.server.core import Core
-from armada_py.spec.quantities import format_milli
 from armada_py.state.model import MAX_INT
 from armada_py.state.states import JobState
 from armada_py.text import listed, quoted
 from armada_py.views.info import JobInfo, JobSetInfo, NodeInfo, RunInfo, job_info, run_info
 from armada_py.views.queries import JobFilter
 
-_STATUSES: dict[int, str] = {pb.EXECUTOR_READY: "ready", pb.EXECUTOR_LOST: "lost"}
 _NAMED_IDS = 10
 
 
@@ -65,30 +63,11 @@ async def list_jobs(core: Core, request: calls.ListJobs, _user: str) -> AsyncGen
 
 async def list_nodes(core: Core, _request: calls.ListNodes, _user: str) -> list[NodeInfo]:
     await core.fresh_state()
-    control = core.state.control
-    nodes = []
-    for executor_id, executor in sorted(control.executors.items()):
-        status = _STATUSES.get(executor.status, "silent") if core.is_live else "silent"
-        for node in executor.nodes:
-            room = core.index.nodes.room((executor_id, node.name))
-            info = NodeInfo(
-                name=node.name,
-                executor=executor_id,
-                pool=executor.pool,
-                status="cordoned" if status == "ready" and executor_id in control.cordons else status,
-                cordon_reason=control.cordons.get(executor_id),
-                labels=dict(node.labels),
-                taints=[f"{taint}:{taint.effect}" for taint in node.taints],
-                runs=len(room.tenants),
-                capacity=_quantities(node.capacity_milli),
-                allocated=_quantities({resource: room.used.get(resource, 0) for resource in node.capacity_milli}),
-            )
-            nodes.append(info)
-    return nodes
+    return census.nodes(core.index, is_live=core.is_live)
 
 
-async def read_log(core: Core, _request: calls.ReadLog, _user: str) -> AsyncGenerator[calls.LogPage]:
-    log = await whole(core.follower.log)
+async def read_log(core: Core, request: calls.ReadLog, _user: str) -> AsyncGenerator[calls.LogPage]:
+    log = await whole(core.follower.log, follow=request.follow)
     yield calls.LogPage(log.partitions, [], log.base)
     async for messages in log.batches:
         yield calls.LogPage(log.partitions, messages)
@@ -102,7 +81,3 @@ async def get_status(core: Core, _request: calls.GetStatus, _user: str) -> calls
     if core.status is None:
         raise UnavailableError(core.watchers.closed_because)
     return await core.status()
-
-
-def _quantities(amounts_milli: Mapping[str, int]) -> dict[str, str]:
-    return {resource: format_milli(resource, milli) for resource, milli in amounts_milli.items()}

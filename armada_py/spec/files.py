@@ -98,14 +98,14 @@ def _jobs(document: Document, value: object, where: Where, room: int) -> list[Jo
     # Aliases can give thousands of jobs one pod spec, which is then converted once.
     pods: dict[int, object] = {}
     for index, item in enumerate(items):
-        jobs.append(_job(document, item, (*where, index), pods))
+        jobs.append(job_from(document, item, (*where, index), pods))
         room -= count_of(jobs[-1])
         if room < 0:
             raise FieldError((*where, index), too_many)
     return jobs
 
 
-def _job(document: Document, value: object, where: Where, pods: dict[int, object]) -> JobSpec:
+def job_from(document: Document, value: object, where: Where, pods: dict[int, object]) -> JobSpec:
     job = values.as_mapping(value, where, 'a job, which is a mapping with a "command" or a "podSpec"')
     found = _JOB_KEYS.match(job, where, document.on_unknown)
     _take_file_keys(document, found)

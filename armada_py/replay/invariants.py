@@ -1,0 +1,88 @@
+"""What must hold of any scheduler's leases. It keeps its own accounts, and shares no code with the policy's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from armada_py.events import EventSequence, ids
+from armada_py.policy.config import config_from
+from armada_py.policy.graph import lookup
+from armada_py.spec.quantities import MEMORY, PODS, format_milli
+from armada_py.state.fold import Folded
+from armada_py.state.lifecycle import may_run_again
+from armada_py.state.model import Job, Place, Run, State
+from armada_py.text import printable, quoted
+
+
+class Invariants:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._used: dict[Place, Counter[str]] = defaultdict(Counter)
+        self._held: dict[Run, Counter[str]] = {}
+        self._capacities: dict[Place, dict[str, int]] = {}
+        self._floating: set[str] = set()
+        self.leases = 0
+        self.leases_on_unknown_nodes = 0
+        self._read_control()
+        for job in (job for partition in state.partitions for job in partition.jobs.values()):
+            self._account(job)
+
+    def see(self, folded: Folded) -> None:
+        if folded.control:
+            self._read_control()
+        for job in folded.changes:
+            self._account(job)
+
+    def breaches(self, partition: int, sequence: EventSequence, pending: dict[Place, Counter[str]]) -> Iterator[str]:
+        """Of the sequence's leases, in the state as it is. `pending` holds those that were decided with them."""
+        jobs, members = self._state.partitions[partition].jobs, defaultdict[str, list[Job]](list)
+        for body in (event.jobRunLeased for event in sequence.events if event.HasField("jobRunLeased")):
+            job = jobs.get(ids.job_id_in("jobRunLeased", body))
+            if job is None or job.run(body.run_id or ids.run_id_from(body.run_uuid)):
+                continue
+            self.leases += 1
+            if job.seat:
+                members[job.seat.gang].append(job)
+            if not may_run_again(job):
+                yield f"job {job.id} is leased, although an earlier run of it is live or must be its only one"
+            yield from self._early(job)
+            yield from self._overcommitted(job, (body.executor_id, body.node_id), pending)
+        for first, *others in members.values():
+            if first.seat and 1 + len(others) != first.seat.size:
+                yield f"{1 + len(others)} of the {first.seat.size} members of job {first.id}'s gang are leased together"
+
+    def _early(self, job: Job) -> Iterator[str]:
+        after, originals = job.shape.terms.after, dict(job.originals)
+        for parent in after.parents if after and not job.runs else ():
+            if isinstance(live := lookup(self._state, originals.get(parent.job_id, parent.job_id)), Job):
+                yield f"job {job.id} is leased before job {live.id}, which it is after, has ended"
+
+    def _overcommitted(self, job: Job, place: Place, pending: dict[Place, Counter[str]]) -> Iterator[str]:
+        if (capacity := self._capacities.get(place)) is None:
+            self.leases_on_unknown_nodes += 1
+            return
+        needs = _needs(job, job.memory_milli)
+        pending.setdefault(place, Counter()).update(needs)
+        for resource in needs:
+            taken, has = self._used[place][resource] + pending[place][resource], capacity.get(resource, 0)
+            if taken > has and resource not in self._floating and (resource != PODS or PODS in capacity):
+                amounts = f"{format_milli(resource, taken)} {printable(resource)} of its {format_milli(resource, has)}"
+                yield f"node {quoted(place[1])} is overcommitted: with job {job.id}, runs hold {amounts}"
+
+    def _account(self, job: Job) -> None:
+        for run in job.runs:
+            if run.live and run not in self._held:
+                self._held[run] = _needs(job, run.memory_milli)
+                self._used[run.executor, run.node].update(self._held[run])
+            elif not run.live and run in self._held:
+                self._used[run.executor, run.node].subtract(self._held.pop(run))
+
+    def _read_control(self) -> None:
+        control = self._state.control
+        executors = control.executors.values()
+        self._capacities = {(each.id, node.name): node.capacity_milli for each in executors for node in each.nodes}
+        self._floating = {name for pool in config_from(control.config_json).pools.values() for name in pool.floating}
+
+
+def _needs(job: Job, memory_milli: int) -> Counter[str]:
+    grown = {MEMORY: memory_milli} if memory_milli else {}
+    return Counter(dict(job.shape.terms.requirements.resources) | {PODS: 1000} | grown)
