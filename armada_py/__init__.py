@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from armada_py.client.asynchronous import AsyncClient, AsyncJobHandle
     from armada_py.client.blocking import Client, JobHandle
     from armada_py.client.submitter import Submitter
+    from armada_py.debugging import Replay, simulate
     from armada_py.embedded import LocalCluster
     from armada_py.errors import (
         ArmadaError,
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
         StorageError,
         UnavailableError,
     )
+    from armada_py.replay.moments import Moment
+    from armada_py.replay.simulation.results import Outcomes
+    from armada_py.replay.verify import Verification
     from armada_py.spec.job import JobSpec
     from armada_py.state.states import JobState, RunState
     from armada_py.views.answers import Explanation, Preview, ShareInfo
@@ -39,17 +43,22 @@ __all__ = [
     "JobSpec",
     "JobState",
     "LocalCluster",
+    "Moment",
     "NodeInfo",
     "NotFoundError",
     "Outcome",
+    "Outcomes",
     "Preview",
     "QueueInfo",
+    "Replay",
     "RunInfo",
     "RunState",
     "ShareInfo",
     "StorageError",
     "Submitter",
     "UnavailableError",
+    "Verification",
+    "simulate",
 ]
 
 # Lightest first: a name is taken from the first of these that has it.
@@ -64,6 +73,7 @@ _HOMES = (
     "client.blocking",
     "client.asynchronous",
     "embedded",
+    "debugging",
 )
 
 

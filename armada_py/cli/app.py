@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from armada_py import logs
-from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit, why
+from armada_py.cli import daemons, executors, inspecting, queues, records, replaying, run, steering, submit, why
 from armada_py.cli.options import Data, Url
 
 
@@ -77,7 +77,9 @@ def _build() -> typer.Typer:
         steering.preempt,
         inspecting.nodes,
         executors.status,
-        records.replay,
+        replaying.replay,
+        replaying.story,
+        replaying.simulate,
         daemons.server,
         daemons.scheduler,
         daemons.ingester,

@@ -211,17 +211,7 @@ def nodes(output: Output = Format.TEXT, data: Data = None, url: Url = None) -> N
     """List nodes, with how much of each resource is taken."""
     from armada_py.api import calls
     from armada_py.cli.connecting import call
-    from armada_py.cli.printing import amounts, print_json, print_table
+    from armada_py.cli.printing import print_json, print_nodes
 
     found = call(url, data, calls.ListNodes(), only_reads=True)
-    if output is Format.JSON:
-        return print_json(found)
-    rows = []
-    for node in found:
-        taken, capacity = amounts(node.allocated), amounts(node.capacity)
-        use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in capacity)
-        labels, taints = ",".join(map("=".join, node.labels.items())), ",".join(node.taints)
-        rows.append(
-            (node.name, node.executor, node.pool, node.status, node.runs, use, labels, taints, node.cordon_reason)
-        )
-    return print_table(("node", "executor", "pool", "status", "runs", "taken", "labels", "taints", "cordon"), rows)
+    print_json(found) if output is Format.JSON else print_nodes(found)

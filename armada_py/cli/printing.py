@@ -12,7 +12,7 @@ import msgspec
 
 from armada_py.state.states import JobState
 from armada_py.text import printable
-from armada_py.views.info import JobInfo
+from armada_py.views.info import JobInfo, NodeInfo, QueueInfo
 
 _MAX_CELL = 60
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -41,7 +41,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def print_jobs(jobs: Iterable[JobInfo]) -> None:
+def print_jobs(jobs: Iterable[JobInfo], now: datetime | None = None) -> None:
     print_table(
         ("job", "queue", "job set", "state", "priority", "runs", "exit", "time", "name", "cause"),
         (
@@ -53,13 +53,53 @@ def print_jobs(jobs: Iterable[JobInfo]) -> None:
                 job.priority,
                 job.runs,
                 job.exit_code,
-                time_between(job.started, job.finished),
+                time_between(job.started, job.finished or now),
                 label(job, 40),
                 "" if job.cause == job.state and not job.message else job.message or job.cause,
             )
             for job in jobs
         ),
     )
+
+
+def print_nodes(nodes: Iterable[NodeInfo]) -> None:
+    rows = []
+    for node in nodes:
+        taken, capacity = amounts(node.allocated), amounts(node.capacity)
+        use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in capacity)
+        labels, taints = ",".join(map("=".join, node.labels.items())), ",".join(node.taints)
+        rows.append(
+            (node.name, node.executor, node.pool, node.status, node.runs, use, labels, taints, node.cordon_reason)
+        )
+    print_table(("node", "executor", "pool", "status", "runs", "taken", "labels", "taints", "cordon"), rows)
+
+
+def print_queues(queues: list[QueueInfo]) -> None:
+    rows = [
+        (
+            *(queue.name, queue.parent, f"{queue.priority_factor:g}", "cordoned" if queue.cordoned else "open"),
+            *(
+                queue.queued,
+                queue.running,
+                *(_percent(queue, figure) for figure in ("fair_share", "actual_share", "demand")),
+            ),
+            *(queue.pool, _joined(queue.limits), _joined(queue.labels)),
+        )
+        for queue in queues
+    ]
+    headings = ("queue", "parent", "priority factor", "status", "queued", "running", "fair share", "actual share")
+    print_table((*headings, "demand", "pool", "limits", "labels"), rows)
+
+
+def _percent(queue: QueueInfo, figure: str) -> str:
+    """With several pools, for each that the queue has a demand in."""
+    if len(queue.pools) < 2:
+        return f"{getattr(queue, figure):.0%}"
+    return _joined({pool: f"{getattr(share, figure):.0%}" for pool, share in queue.pools.items() if share.demand})
+
+
+def _joined(mapping: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in mapping.items())
 
 
 def label(job: JobInfo, limit: int = _MAX_CELL) -> str:

@@ -10,7 +10,6 @@ from armada_py.text import printable
 
 if TYPE_CHECKING:
     from armada_py.api.calls import PutQueue
-    from armada_py.views.info import QueueInfo
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
@@ -135,7 +134,7 @@ def show_all(
     """List queues, with their jobs, fair share, actual share and demand."""
     from armada_py.api import calls
     from armada_py.cli.connecting import call
-    from armada_py.cli.printing import print_json
+    from armada_py.cli.printing import print_json, print_queues
 
     wanted = pairs("--match-labels", split_commas(match_labels)).items()
     queues = [
@@ -143,20 +142,20 @@ def show_all(
         for queue in call(url, data, calls.ListQueues(), only_reads=True)
         if (wanted <= queue.labels.items() and (queue.cordoned or not only_cordoned)) != inverse
     ]
-    print_json(queues) if output is Format.JSON else _print_queues(queues)
+    print_json(queues) if output is Format.JSON else print_queues(queues)
 
 
 def show(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:
     """Show one queue."""
     from armada_py.api import calls
     from armada_py.cli.connecting import call
-    from armada_py.cli.printing import print_json
+    from armada_py.cli.printing import print_json, print_queues
     from armada_py.spec.names import no_such_queue
 
     queues = {queue.name: queue for queue in call(url, data, calls.ListQueues(), only_reads=True)}
     if name not in queues:
         raise NotFoundError(no_such_queue(name, queues))
-    print_json(queues[name]) if output is Format.JSON else _print_queues([queues[name]])
+    print_json(queues[name]) if output is Format.JSON else print_queues([queues[name]])
 
 
 def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None, url: str | None) -> None:
@@ -186,33 +185,3 @@ def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None
 
 def _pairs(flag: str, words: list[str] | None) -> dict[str, str] | None:
     return None if words is None else pairs(flag, [word for word in split_commas(words) if word])
-
-
-def _print_queues(queues: list["QueueInfo"]) -> None:
-    from armada_py.cli.printing import print_table
-
-    rows = [
-        (
-            *(queue.name, queue.parent, f"{queue.priority_factor:g}", "cordoned" if queue.cordoned else "open"),
-            *(
-                queue.queued,
-                queue.running,
-                *(_percent(queue, figure) for figure in ("fair_share", "actual_share", "demand")),
-            ),
-            *(queue.pool, _joined(queue.limits), _joined(queue.labels)),
-        )
-        for queue in queues
-    ]
-    headings = ("queue", "parent", "priority factor", "status", "queued", "running", "fair share", "actual share")
-    print_table((*headings, "demand", "pool", "limits", "labels"), rows)
-
-
-def _percent(queue: "QueueInfo", figure: str) -> str:
-    """With several pools, for each that the queue has a demand in."""
-    if len(queue.pools) < 2:
-        return f"{getattr(queue, figure):.0%}"
-    return _joined({pool: f"{getattr(share, figure):.0%}" for pool, share in queue.pools.items() if share.demand})
-
-
-def _joined(mapping: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in mapping.items())

@@ -1,10 +1,11 @@
-"""The commands on stored data: the log's own, `replay`, and the views'."""
+"""The commands on stored data: the log's own, and the views'."""
 
 from typing import Annotated
 
 import typer
 
-from armada_py.cli.options import Config, Data, Db, Format, Log, Output, PulsarAdmin, Url
+from armada_py.cli.options import Config, Data, Db, Format, JobSet, Log, Output, PulsarAdmin, Queue, Url, split_commas
+from armada_py.errors import InvalidInputError
 from armada_py.text import counted
 
 File = Annotated[str, typer.Argument(metavar="FILE")]
@@ -12,11 +13,22 @@ Recorded = Annotated[
     str | None,
     typer.Argument(metavar="[FILE]", help="An export, a stream of varint-delimited sequences, or a data folder."),
 ]
+Salvage = Annotated[bool, typer.Option("--salvage", help="Read a damaged file as far as it is intact.")]
 Age = Annotated[str, typer.Option("--older-than", metavar="AGE", help="Such as 12h or 30d.", show_default=False)]
 
 
 def cat(
     file: Recorded = None,
+    queue: Queue = None,
+    job_set: JobSet = None,
+    job: Annotated[list[str] | None, typer.Option(metavar="JOB,...", help="Only events about these jobs.")] = None,
+    kind: Annotated[list[str] | None, typer.Option(metavar="KIND,...", help="Such as jobRunLeased.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 2027-03-01T22:00, or -5m from now.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="The same.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on with new messages as they come.")] = False,
+    salvage: Salvage = False,
     _output: Output = Format.JSON,
     data: Data = None,
     url: Url = None,
@@ -24,24 +36,54 @@ def cat(
     pulsar_admin: PulsarAdmin = None,
     config: Config = None,
 ) -> None:
-    """Print the log as JSON Lines, one message to a line."""
+    """Print the log as JSON Lines, one message to a line.
+
+    With filters, a message shows only the events that match them all.
+    """
     import asyncio
+    import sys
 
     from armada_py.cli.printing import print_json
-    from armada_py.cli.sources import Source
-    from armada_py.replay.readable import readable
+    from armada_py.cli.sources import on_damage, source_of
+    from armada_py.replay.cuts import absolute_ns
+    from armada_py.replay.readable import Filter, kind_named, readable
+
+    times = {"since_ns": since, "until_ns": until}
+    bounds = {
+        key: _ago_ns(text[1:]) if text.startswith("-") else absolute_ns(text)
+        for key, text in times.items()
+        if text is not None
+    }
+    if since and not since.startswith("-"):
+        bounds["since_ns"] -= bounds["since_ns"] % 1000
+    chosen = Filter(
+        queue,
+        job_set,
+        frozenset(map(str.lower, split_commas(job))),
+        frozenset(map(kind_named, split_commas(kind))),
+        **bounds,
+    )
+    source = source_of(url, data, config, log=log, pulsar_admin=pulsar_admin)
 
     async def show() -> None:
-        async with Source(url, data, config, log=log, pulsar_admin=pulsar_admin).recorded(file) as recorded:
+        async with source.recorded(file, on_damage(salvage), follow=follow) as recorded:
             async for batch in recorded.batches:
-                for message in batch:
-                    print_json(readable(message))
+                for message in filter(None, (readable(each, chosen) for each in batch)):
+                    print_json(message)
+                sys.stdout.flush()
 
     asyncio.run(show())
 
 
 def export(
     file: File,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Remove commands, environments, names and free text.")
+    ] = False,
+    origin: Annotated[
+        str | None, typer.Option("--from", metavar="FILE", help="Another export, or a data folder.")
+    ] = None,
+    salvage: Salvage = False,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
@@ -51,20 +93,24 @@ def export(
 ) -> None:
     """Write the whole log to one portable file.
 
-    It holds every job's command and environment, so only you can read it. Jobs' output is not in it.
+    It holds every job's command and environment unless it is redacted, so only you can read it. Jobs' output is not
+    in it.
     """
     import asyncio
     from pathlib import Path
 
-    from armada_py.cli.sources import Source
-    from armada_py.log import recording
+    from armada_py.cli.sources import on_damage, source_of
 
-    async def write() -> int:
-        async with Source(url, data, config, log=log, pulsar_admin=pulsar_admin).recorded() as recorded:
-            with recording.replacing(Path(file)) as target:
-                return await recording.export(recorded, target)
+    if origin and Path(origin).resolve() == Path(file).resolve():
+        raise InvalidInputError(f"{file} is what --from names, and would be lost. Choose another name")
+    tape = asyncio.run(
+        source_of(url, data, config, log=log, pulsar_admin=pulsar_admin).tape(origin, on_damage(salvage))
+    )
+    if redact:
+        from armada_py.replay.redacted import redacted
 
-    _report(asyncio.run(write()), "message", "Exported {}", output)
+        tape = redacted(tape)
+    _report(tape.export(Path(file)), "message", "Exported {}", output)
 
 
 def load(
@@ -107,45 +153,12 @@ def trim(
     """
     import asyncio
 
-    from armada_py.cli.sources import Source
+    from armada_py.cli.sources import source_of
     from armada_py.server.upkeep import trim_log
 
     before_ns = _ago_ns(older_than)
-    backends = Source(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
+    backends = source_of(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
     _report(asyncio.run(trim_log(backends, before_ns)), "message", "Trimmed {}", output)
-
-
-def replay(
-    file: Recorded = None,
-    output: Output = Format.TEXT,
-    data: Data = None,
-    url: Url = None,
-    log: Log = None,
-    pulsar_admin: PulsarAdmin = None,
-    config: Config = None,
-) -> None:
-    """Fold a recorded log, and list its jobs.
-
-    This runs nothing and changes nothing.
-    """
-    import asyncio
-
-    from armada_py.cli.printing import print_jobs, print_json, remark
-    from armada_py.cli.sources import Source
-    from armada_py.replay import jobs
-
-    async def fold() -> jobs.Replayed:
-        async with Source(url, data, config, log=log, pulsar_admin=pulsar_admin).recorded(file) as recorded:
-            if recorded.base:
-                remark("note: the log is trimmed, so jobs that finished before its start are not listed")
-            return await jobs.replay(recorded)
-
-    replayed = asyncio.run(fold())
-    if output is Format.JSON:
-        return print_json(replayed)
-    print_jobs(replayed.jobs)
-    passed_over = f", of which {replayed.undecodable:,} did not decode" if replayed.undecodable else ""
-    return remark(f"{counted(len(replayed.jobs), 'job')} from {counted(replayed.messages, 'message')}{passed_over}")
 
 
 def rebuild(
@@ -165,10 +178,10 @@ def rebuild(
 
     from armada_py.api import calls
     from armada_py.cli.connecting import call
-    from armada_py.cli.sources import Source
+    from armada_py.cli.sources import source_of
     from armada_py.server.upkeep import rebuild_views
 
-    source = Source(url, data, config, log=log, db=db, pulsar_admin=pulsar_admin)
+    source = source_of(url, data, config, log=log, db=db, pulsar_admin=pulsar_admin)
     is_served = source.is_served and not db
     count = call(url, data, calls.RebuildViews()) if is_served else asyncio.run(rebuild_views(source.backends))
     _report(count, "job", "Rebuilt the views: {}", output)
@@ -189,11 +202,11 @@ def prune(
     """
     import asyncio
 
-    from armada_py.cli.sources import Source
+    from armada_py.cli.sources import source_of
     from armada_py.server.upkeep import prune_views
 
     before_ns = _ago_ns(older_than)
-    backends = Source(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
+    backends = source_of(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
     _report(asyncio.run(prune_views(backends, before_ns)), "job", "Pruned {}", output)
 
 

@@ -88,15 +88,15 @@ async def export(log: Recorded, file: BinaryIO) -> int:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A private file that takes the place of `path` once it is whole. Only an earlier export is ever replaced."""
+def replacing(path: Path, opening: bytes = _MAGIC, what: str = "an export") -> Iterator[BinaryIO]:
+    """A private file that takes the place of `path` once it is whole. Only one of the same kind is ever replaced."""
     try:
         if path.exists():
             if not path.is_file():
                 raise InvalidInputError(f"{path} is not a file")
             with path.open("rb") as existing:
-                if existing.read(len(_MAGIC)) not in (_MAGIC, b""):
-                    raise InvalidInputError(f"{path} exists and is not an export. Remove it, or choose another name")
+                if existing.read(len(opening)) not in (opening, b""):
+                    raise InvalidInputError(f"{path} exists and is not {what}. Remove it, or choose another name")
         descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=".armada-export-")
         try:
             with os.fdopen(descriptor, "wb") as file:

@@ -5,6 +5,7 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import msgspec
@@ -16,6 +17,7 @@ from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Message
 from armada_py.log.follower import state_at
 from armada_py.log.protocol import Base, Recorded
+from armada_py.log.recording import Exporter, replacing
 from armada_py.state.fold import time_of
 from armada_py.state.model import State
 
@@ -84,6 +86,13 @@ class Tape:
 
     def in_time_order(self) -> Iterator[Timed]:
         return heapq.merge(*self.lanes())
+
+    def export(self, path: Path) -> int:
+        """In the order of time, so that whatever survives of a damaged copy is one stretch of the cluster's life."""
+        with replacing(path) as file:
+            exporter = Exporter(file, self.partitions, self.base)
+            exporter.write(each.message for each in self.in_time_order())
+            return exporter.finish()
 
     def _write(self, partition: int) -> None:
         if not (payloads := self._unwritten[partition]):

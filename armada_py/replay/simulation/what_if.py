@@ -1,0 +1,175 @@
+"""A recorded log as a workload: what users and operators did, and how long each run took."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from armada_py.errors import InvalidInputError
+from armada_py.events import Event, EventSequence, build, ids, pb
+from armada_py.events.build import NS_PER_S
+from armada_py.policy.config import config_from
+from armada_py.replay.cuts import start_ns
+from armada_py.replay.simulation.engine import Arrival, Attempt
+from armada_py.replay.simulation.setups import Setup
+from armada_py.replay.tape import Tape
+from armada_py.spec.terms import Requirements
+from armada_py.state.failures import error_for
+from armada_py.state.fold import fold
+from armada_py.state.lifecycle import REQUESTS, SET_REQUESTS
+from armada_py.state.model import Control, Job, Run
+from armada_py.state.states import Cause, RunState
+from armada_py.text import counted
+
+_USERS_EVENTS = {"submitJob", *REQUESTS, *SET_REQUESTS} - {"reprioritisedJob"}
+_OPERATORS_EVENTS = {"executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted"}
+_FALLBACK_NS = 60 * NS_PER_S
+
+
+class Replayed:
+    """The first reading finds each job's attempts, and `arrivals` is the second."""
+
+    def __init__(self, tape: Tape, setup: Setup) -> None:
+        self._tape = tape
+        self._setup = setup
+        self._attempts: dict[str, list[Attempt]] = {}
+        self._lengths: dict[Requirements, list[int]] = defaultdict(list)
+        self._unfinished: list[tuple[str, Requirements, int]] = []
+        self._tally = Counter[str]()
+        self._queues: dict[str, None] = {}
+        self._read()
+        self._guess()
+
+    def assumptions(self) -> list[str]:
+        tally = self._tally
+        found = ["A run takes as long as it held its room in the log, on any node, and starts and stops at once."]
+        if not self._setup.nodes:
+            found.append("Nodes join, are cordoned and are removed as they were, and none ever fails or falls silent.")
+        if count := tally["lost"]:
+            found.append(f"Left out: {counted(count, 'run')} that were lost with a node or to a restart.")
+        if count := len(self._unfinished):
+            found.append(
+                f"{counted(count, 'job')} never ran to an end. Each is taken to succeed, after the longer of its"
+                f" longest run and the median run of jobs that ask for the same ({tally['by like']:,}), of all jobs"
+                f" ({tally['by all']:,}) or, where none finished, a minute ({tally['by none']:,})."
+            )
+        if count := tally["before the start"]:
+            found.append(f"Left out: {counted(count, 'job')} that were live where the trimmed log begins.")
+        return found
+
+    def arrivals(self) -> Iterator[Arrival]:
+        state, first_ns = self._tape.first_state(), start_ns(self._tape)
+        yield Arrival(first_ns, build.control(self._opening(state.control), first_ns))
+        for at_ns, _, message in self._tape.in_time_order():
+            sequence = fold(state, message).sequence()
+            if sequence.HasField("round") or not (events := list(self._inputs(sequence))):
+                continue
+            for event in events:
+                event.ClearField("created")
+            submitted = (ids.job_id_of(event) for event in events if event.HasField("submitJob"))
+            attempts = {job_id: self._attempts.get(job_id, []) for job_id in submitted}
+            copy = EventSequence(
+                queue=sequence.queue, job_set_name=sequence.job_set_name, user_id=sequence.user_id, events=events
+            )
+            yield Arrival(max(at_ns, first_ns), copy, attempts)
+
+    def _read(self) -> None:
+        state = self._tape.first_state()
+        self._tally["before the start"] = sum(len(each.jobs) for each in state.partitions)
+        has_nodes, has_leader = bool(state.control.executors), False
+        for message in self._tape.messages():
+            folded = fold(state, message)
+            has_nodes, has_leader = has_nodes or bool(state.control.executors), has_leader or folded.control
+            for job in folded.changes:
+                self._queues[job.job_set.queue] = None
+                if job.state.ended:
+                    self._note(job)
+        for job in (job for partition in state.partitions for job in partition.jobs.values()):
+            self._note(job)
+        if not has_nodes and not self._setup.nodes:
+            raise InvalidInputError('the log describes no nodes. List some under "nodes" in the config')
+        if has_leader or self._tape.base:  # Armada keeps its queues off the log, so those are made up.
+            self._queues = {}
+
+    def _note(self, job: Job) -> None:
+        if job.ordinal < self._tape.starts[job.job_set.partition] or job.duplicate_of:
+            return
+        self._tally["lost"] += sum(run.state in (RunState.RETURNED, RunState.EXPIRED) for run in job.runs)
+        whole = [
+            run
+            for run in job.runs
+            if run.state is RunState.SUCCEEDED or (run.state is RunState.FAILED and not run.stop)
+        ]
+        attempts = [Attempt(_length_ns(run), _error_of(run)) for run in whole]
+        if attempts or job.id not in self._attempts:
+            self._attempts[job.id] = attempts
+        requirements = job.shape.terms.requirements
+        self._lengths[requirements] += (each.length_ns for each in attempts if not each.error)
+        if not (whole and (whole[-1].state is RunState.SUCCEEDED or (whole[-1] is job.runs[-1] and job.state.ended))):
+            self._unfinished.append((job.id, requirements, max(map(_length_ns, job.runs), default=0)))
+
+    def _guess(self) -> None:
+        medians = {key: statistics.median_low(lengths) for key, lengths in self._lengths.items() if lengths}
+        everything = [length for lengths in self._lengths.values() for length in lengths]
+        overall = statistics.median_low(everything) if everything else _FALLBACK_NS
+        for job_id, requirements, longest_ns in self._unfinished:
+            self._tally["by like" if requirements in medians else "by all" if everything else "by none"] += 1
+            length_ns = max(medians.get(requirements, overall), longest_ns)
+            self._attempts[job_id].append(Attempt(min(length_ns, requirements.timeout_s * NS_PER_S or length_ns)))
+
+    def _opening(self, control: Control) -> Iterator[Event]:
+        setup = self._setup
+        yield setup.configured(config_from(control.config_json))
+        named = [name for each in setup.queues.values() for name in (each.name, each.parent) if name]
+        for name in dict.fromkeys([*control.queues, *self._queues, *named]):
+            old = control.queues.get(name)
+            fields = {field: getattr(old, field) for field in old.__struct_fields__} if old else {"name": name}
+            yield setup.upserted(pb.QueueUpserted(**fields))
+        yield from setup.registrations()
+        for executor in () if setup.nodes else control.executors.values():
+            nodes = [
+                pb.ExecutorRegistered.Node(
+                    name=node.name,
+                    capacity_milli=node.capacity_milli,
+                    labels=node.labels,
+                    taints=[each._asdict() for each in node.taints],
+                )
+                for node in executor.nodes
+            ]
+            yield Event(
+                executorRegistered=pb.ExecutorRegistered(executor_id=executor.id, pool=executor.pool, nodes=nodes)
+            )
+            if executor.id in control.cordons:
+                yield Event(
+                    executorSettingsUpserted=pb.ExecutorSettingsUpserted(executor_id=executor.id, cordoned=True)
+                )
+
+    def _inputs(self, sequence: EventSequence) -> Iterator[Event]:
+        for event in sequence.events:
+            kind = event.WhichOneof("event")
+            if kind in _USERS_EVENTS or kind == "queueDeleted" or (kind in _OPERATORS_EVENTS and not self._setup.nodes):
+                self._forget_unknown_parents(event)
+                yield event
+            elif kind == "queueUpserted":
+                yield self._setup.upserted(event.queueUpserted)
+            elif kind == "schedulerConfigured":
+                yield self._setup.configured(config_from(event.schedulerConfigured.config_json))
+            elif kind == "executorRegistered" and not self._setup.nodes:
+                event.executorRegistered.instance = ""
+                yield event
+
+    def _forget_unknown_parents(self, event: Event) -> None:
+        """Those from before a trimmed log's start."""
+        after = event.submitJob.options.after
+        for index in reversed(range(len(after)) if self._tape.base else ()):
+            if after[index].job_id not in self._attempts and not after[index].outcome:
+                del after[index]
+
+
+def _length_ns(run: Run) -> int:
+    return max(run.ended_ns - run.leased_ns, 0) if run.leased_ns else 0
+
+
+def _error_of(run: Run) -> pb.Error | None:
+    if run.ending is None:
+        return None
+    return pb.Error.FromString(run.ending.error) if run.ending.error else error_for(Cause.ERROR, run.ending.message)
