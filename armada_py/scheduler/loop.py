@@ -20,6 +20,7 @@ from armada_py.policy.rounds import Facts, decide
 from armada_py.scheduler.epochs import epoch_after
 from armada_py.scheduler.liveness import Liveness
 from armada_py.state.fold import Folded
+from armada_py.state.model import Control
 
 _LONGEST_SLEEP_S = 60
 """Deadlines are by the wall clock, which can jump while we sleep."""
@@ -68,7 +69,9 @@ class Scheduler:
         # Until this moment an earlier leader could renew leases, and for longer than we do. The log goes on showing
         # that term while they last, for the sake of whoever leads after us.
         term_s, now_s = self._config.lease_timeout_s, self._loop.time()
-        promised_s = config_from(self._state.control.config_json).lease_timeout_s if counter > 1 else 0
+        config_json = self._state.control.config_json
+        has_renewed = counter > 1 and config_json != Control().config_json  # None does before it has written its term.
+        promised_s = config_from(config_json).lease_timeout_s if has_renewed else 0
         self._liveness = Liveness(term_s, now_s, promised_s)
         self._promise_ends_s = now_s + promised_s if promised_s > term_s else math.inf
         await self._configure(max(term_s, promised_s))

@@ -166,6 +166,13 @@ async def test_a_term_is_counted_from_when_the_old_leader_could_renew_no_more(ri
 
 
 @in_virtual_time
+async def test_a_leader_that_got_no_further_than_its_markers_has_promised_nothing(rig):
+    await rig.log.append([Record(0, build.marker(0, pb.Epoch(counter=1, leader="gone"), START_NS).SerializeToString())])
+    await rig.with_a_leased_job()
+    await expires_after_a_fresh_term(rig)
+
+
+@in_virtual_time
 async def test_a_longer_lease_is_honoured_by_every_later_leader_and_then_forgotten(rig):
     await rig.with_a_leased_job()
     await rig.lead(term_s=10)
