@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
 from armada_py.api.calls import Status
 from armada_py.errors import NotFoundError, UnavailableError
-from armada_py.events import EventSequence
+from armada_py.events import EventSequence, build
 from armada_py.events.batching import records_of
 from armada_py.events.message import Cursor, partition_of
 from armada_py.log.follower import Follower
@@ -100,9 +101,16 @@ class Core:
         """Returns once they are durable."""
         if not self.is_live:
             raise UnavailableError(self.watchers.closed_because)
-        records = records_of(sequences, self.follower.log.partitions)
+        records = records_of(map(self._past_the_horizon, sequences), self.follower.log.partitions)
         async with within_bound("the log has not answered"):
             return await self.follower.log.append(records) if records else {}
+
+    def _past_the_horizon(self, sequence: EventSequence) -> EventSequence:
+        """A scheduler whose clock ran ahead may have set the horizon past ours. The fold would drop what we dated."""
+        horizon_ns, now_ns = self.state.partitions[self.partition_of(sequence.job_set_name)].horizon_ns, time.time_ns()
+        for event in sequence.events if now_ns < horizon_ns else ():
+            build.dated(event, horizon_ns + now_ns % build.NS_PER_S)  # With one date, two equal requests would be one.
+        return sequence
 
     def queue(self, name: str) -> Queue:
         queues = self.state.control.queues

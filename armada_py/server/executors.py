@@ -40,6 +40,8 @@ async def join(core: Core, request: executor_calls.Join, user: str) -> list[Leas
     is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
     if is_vacant or (known and known.instance == who.instance):
         await _control(core, _registration(request), user)
+    if who.name not in core.state.control.executors:
+        raise UnavailableError("the log has passed over the registration for its date. Check this server's clock")
     if core.state.control.executors[who.name].instance != who.instance:
         raise InvalidInputError(f"another executor is named {quoted(who.name)}. Stop it, or choose another --name")
     return leases

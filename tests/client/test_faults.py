@@ -23,7 +23,7 @@ from armada_py import (
 )
 from armada_py.api import calls
 from armada_py.client import remote, submitting
-from armada_py.events import EventSequence, build
+from armada_py.events import Event, EventSequence, build
 from armada_py.server import core, grpc_server, watchers
 from armada_py.views.progress import Progress
 from tests.client.rig import fail_appends, until_exists
@@ -206,3 +206,13 @@ def test_closing_a_client_ends_the_waits_of_other_threads(clients, requests):
         client.close()
         with pytest.raises(ArmadaError, match="closed"):
             waiting.result()
+
+
+def test_a_scheduler_whose_clock_ran_ahead_makes_no_later_request_look_old(tmp_path):
+    expired = Event(tombstonesExpired={"horizon_ns": time.time_ns() + 86400 * build.NS_PER_S})
+    with LocalCluster(tmp_path, cpus=0), Submitter(tmp_path) as submitter:
+        submitter.publish([build.sequence("", job_set, [expired], 0) for job_set in ("", "set")])
+    with LocalCluster(tmp_path, cpus=1) as cluster:
+        for cordoned in (False, True, False):
+            cluster.create_queue("late", cordoned=cordoned)
+        assert cluster.submit("true", queue="late", job_set="set").wait(timeout=60).state == "succeeded"
