@@ -63,7 +63,7 @@ class Runs:
 
     def obey(self, orders: Orders) -> None:
         ended = self._runs.keys() - {lease.run_id for lease in orders.leases} if orders.is_complete else orders.ended
-        for run_id in ended:
+        for run_id in sorted(ended):
             local = self._runs.pop(run_id, None)
             if self._keeper and local and local.launched:
                 (self._keeper.stop if run_id in self._processes else self._keeper.forget)(run_id)
@@ -128,7 +128,7 @@ class Runs:
         self._processes = {run_id: held.gpus for run_id, held in keeper.held.items()}
         if isinstance(self._output, Uploads):
             self._output.resume(keeper.held)
-        for run_id in keeper.held.keys() - self._runs.keys():
+        for run_id in sorted(keeper.held.keys() - self._runs.keys()):
             keeper.stop(run_id)
         for run_id, local in self._runs.items():
             local.launched, local.stopping = run_id in keeper.held, False
