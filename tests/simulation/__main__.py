@@ -5,6 +5,7 @@ import sys
 import traceback
 
 from armada_py.events import ids
+from armada_py.supervision import collect_garbage_rarely
 from tests.simulation.world import SeedError, simulate
 
 
@@ -28,6 +29,7 @@ def main():
     parser.add_argument("--count", type=int, default=1, help="how many seeds to run")
     parser.add_argument("--trace", action="store_true", help="print every fault, message and log line")
     arguments = parser.parse_args()
+    collect_garbage_rarely()
     failed = 0
     for done, seed in enumerate(range(arguments.first, arguments.first + arguments.count), start=1):
         try:

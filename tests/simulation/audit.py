@@ -4,6 +4,8 @@ import contextlib
 from collections import Counter
 
 from armada_py.api import calls
+from armada_py.replay.tape import Tape
+from armada_py.replay.verify import verify
 from armada_py.state import snapshot
 from armada_py.state.states import Cause, JobState
 from armada_py.views.ingester import catch_up
@@ -15,6 +17,7 @@ from tests.simulation.storage import Database
 
 async def audit(world):
     await _check_copies(world)
+    _check_decisions(world)
     _check_nothing_is_left(world)
     for job in world.referee.jobs.values():
         _check_outcome(world, job)
@@ -24,7 +27,7 @@ async def audit(world):
 
 
 async def _check_copies(world):
-    """Every role has read the partitions in another order, and some from a snapshot. The views have had many writers."""
+    """Each role has read the partitions in another order, some from a snapshot. The views have had many writers."""
     referee, log = world.referee, SteadyLog(world.broker)
     fresh = Database()
     with contextlib.ExitStack() as stack:
@@ -44,6 +47,15 @@ async def _check_copies(world):
         referee.require(is_shown, "invariant 3", f"the views differ from the fold on job {job.id}")
 
 
+def _check_decisions(world):
+    tape = Tape(len(world.broker.partitions))
+    for message in world.broker.messages:
+        tape.append(message.partition, message.payload)
+    found = verify(tape)
+    world.referee.require(found.ok, "invariant 4", f"the log does not verify: {found.findings}")
+    world.seen["a round that was run again"] += found.rounds
+
+
 def _check_nothing_is_left(world):
     for host in world.hosts:
         vitals = host.vitals
@@ -61,10 +73,10 @@ def _check_outcome(world, job):
     """Faults may delay a job. They may end one only where its spec allows it."""
     referee, spec = world.referee, world.referee.specs[job.id]
     cause, retries = job.ending and job.ending.cause, spec.get("retries", 0)
-    failures = sum(bool(run.ending) and run.ending.cause in (Cause.ERROR, Cause.TIMEOUT) for run in job.runs)
+    failed = [run for run in job.runs if run.ending and run.ending.cause in (Cause.ERROR, Cause.TIMEOUT)]
     is_fragile = job.shape.at_most_once or "gang" in spec
     is_cancelled = any(isinstance(each, calls.Cancel | calls.CancelJobSet) for each in referee.requests)
-    is_spent = failures > retries or "gang" in spec
+    is_spent = len(failed) > retries or "gang" in spec
     is_right = {
         None: any(program.status == 0 for program in referee.programs[job]),
         Cause.ERROR: is_spent,
@@ -81,7 +93,9 @@ def _check_outcome(world, job):
     }.get(cause)
     referee.require(is_right, "outcomes", f"job {job.id} is {job.state} for no good reason: {job.ending}, {spec}")
     if not job.shape.concurrency_safe and "gang" not in spec:
-        referee.require(failures <= retries + 1, "outcomes", f"job {job.id} was retried too often")
+        referee.require(
+            sum(not run.stop for run in failed) <= retries + 1, "outcomes", f"job {job.id} was retried too often"
+        )
     world.note(f"a job's end: {cause or job.state}")
     for run in job.runs[:-1]:
         world.note(f"a run again after: {run.ending and run.ending.cause}")

@@ -108,6 +108,8 @@ class FaultyLog(SteadyLog):
         ordinals = {index: position.ordinal for index, position in after.items()}
         while True:
             ends = {index: len(self._broker.partitions[index]) for index in after}
+            if self._weather.brings("a lagging partition"):
+                self._weather.cut(self._host, self._rng.randrange(self.partitions), self._rng.random() * 0.3)
             cuts_s = {
                 index: self._weather.cut_for_s(self._host, index) for index in ends if ordinals[index] < ends[index]
             }
@@ -122,7 +124,10 @@ class FaultyLog(SteadyLog):
 
     def broadcast(self, signal):
         weather = self._weather
-        if not self._process.is_alive or weather.cut_for_s(self._host, Link.SIGNALS):
+        if not self._process.is_alive:
+            return
+        self._world.referee.on_signal(self._host, signal)
+        if weather.cut_for_s(self._host, Link.SIGNALS):
             return
         for process, hear in self._broker.listeners.items():
             if process is self._process or not process.is_alive or weather.cut_for_s(process.host, Link.SIGNALS):

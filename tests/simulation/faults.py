@@ -45,7 +45,26 @@ def clock_jump(world, host):
     world.latest_skew_s = max(world.latest_skew_s, host.clock.skew_s)
 
 
-FAULTS = (crash, terminate, power_cut, keeper_crash, pause, isolation, cut_link, slow_partition, clock_jump)
+def views_deleted(world, _host):
+    readers = [host for host in world.hosts if host.vitals.views]
+    if all(host.may_be_harmed for host in readers):
+        for host in readers:
+            host.process.kill()
+        world.database.empty(world.projections)
+
+
+FAULTS = (
+    views_deleted,
+    crash,
+    terminate,
+    power_cut,
+    keeper_crash,
+    pause,
+    isolation,
+    cut_link,
+    slow_partition,
+    clock_jump,
+)
 
 
 async def strike(world, duration_s):

@@ -11,18 +11,17 @@ from armada_py.server.roles import Role, run_remote_executor, run_roles
 from armada_py.server.settings import Settings
 from armada_py.server.vitals import Vitals
 from tests.simulation.keepers import Keeper
-from tests.simulation.kernel import Clock, Process, settle
+from tests.simulation.kernel import MAX_DRIFT, Clock, Process, settle
 from tests.simulation.storage import Folder, Snapshots
 from tests.simulation.weather import Link
 
-_MAX_DRIFT = 0.02
-
 
 class Host:
-    def __init__(self, world, name, roles=()):
+    def __init__(self, world, name, roles=(), *, is_large=False):
+        """Any job fits on one that `is_large`."""
         rng = world.rng
         self._world, self.name, self.roles = world, name, roles
-        self.clock = Clock(rng.uniform(1, 1e5), 1 + rng.uniform(-_MAX_DRIFT, _MAX_DRIFT))
+        self.clock = Clock(rng.uniform(1, 1e5), 1 + rng.uniform(-MAX_DRIFT, MAX_DRIFT))
         self.path = world.path / name
         self.snapshots = Snapshots(world.note)
         self.programs = []
@@ -31,8 +30,8 @@ class Host:
         self._spared_until_s = 0
         self._offer = ExecutorSettings(
             name,
-            cpus=rng.choice(["2", "3", "4"]),
-            gpus=rng.choice([0, 1, 2]),
+            cpus="4" if is_large else rng.choice(["2", "3"]),
+            gpus=3 if is_large else rng.choice([0, 1]),
             resources={"ephemeral-storage": "1Gi"},
             address=name,
         )

@@ -6,6 +6,8 @@ import itertools
 from collections import deque
 
 START_NS = 1_800_000_000 * 10**9
+MAX_DRIFT = 0.02
+"""By what part a monotonic clock may be fast or slow."""
 _TICK_S = 1e-6
 """A timer never fires at once, so a loop that waits for its clock to pass a deadline gets there."""
 _MAX_CALLBACKS = 2_000_000
@@ -127,6 +129,8 @@ class Process(asyncio.AbstractEventLoop):
         self._resume()
         for task in list(self.tasks):
             task.cancel()
+        if self.tasks:  # One may begin another wait as it unwinds.
+            self.kernel.after(0, self.kill)
 
     def after(self, delay_s, callback, *args):
         """Counted in true time."""

@@ -8,11 +8,15 @@ from collections import Counter, defaultdict
 
 from armada_py.errors import NotFoundError
 from armada_py.events import EventSequence
+from armada_py.log.signals import Heartbeat, Renewal
+from armada_py.log.signals import _decode as _decode_signal
 from armada_py.state.fold import fold
 from armada_py.state.model import State
-from armada_py.state.states import JobState
+from armada_py.state.states import JobState, RunState
+from tests.simulation.kernel import MAX_DRIFT
 
 SECRET = "a secret of the server's"
+_SENDER_BYTES = 8
 _CONDITIONS = {
     "after": {JobState.SUCCEEDED},
     "after_failure": {state for state in JobState if state.ended} - {JobState.SUCCEEDED},
@@ -45,6 +49,9 @@ class Referee:
         self._fences = [(0, "")] * partitions
         self._markers = defaultdict(dict)
         self._capacities = {}
+        self._heartbeats = {}
+        self._renewed_until_s = defaultdict(float)
+        self._expired = set()
 
     def require(self, holds, rule, detail):
         if not holds:
@@ -77,8 +84,13 @@ class Referee:
         for job, run in leased:
             self._check_lease(job, run, [each for each, _ in leased], where)
 
-    def on_acknowledged(self, job_id):
-        is_known = job_id in self.jobs or job_id in self._too_old
+    @property
+    def horizons(self):
+        return [partition.horizon_ns for partition in self.state.partitions]
+
+    def on_acknowledged(self, job_id, may_be_too_old):
+        """The fold passes over a submit from before its horizon, which the writer cannot always have known."""
+        is_known = job_id in self.jobs or (may_be_too_old and job_id in self._too_old)
         self.require(is_known, "invariant 5", f"job {job_id} was acknowledged, and is not on the log")
 
     @contextlib.contextmanager
@@ -87,6 +99,16 @@ class Referee:
             yield
         except NotFoundError as error:
             self.require(self._too_old, "reads", f"what was acknowledged cannot be found: {error}")
+
+    def on_signal(self, host, data):
+        signal = _decode_signal(data[_SENDER_BYTES:])
+        if isinstance(signal, Heartbeat):
+            self._heartbeats.setdefault(signal.nonce, (signal.executor, self._kernel.now_s, self.state.epoch))
+        elif isinstance(signal, Renewal) and host.leads:
+            executor, sent_s, epoch = self._heartbeats[signal.nonce]
+            self.require(host.vitals.candidate.leader.epoch >= epoch, "invariant 6", f"{host.name} renews, deposed")
+            until_s = sent_s + signal.term_s / host.clock.pace * (1 - 2 * MAX_DRIFT)
+            self._renewed_until_s[executor] = max(self._renewed_until_s[executor], until_s)
 
     def on_start(self, program):
         run_id, env = program.run_id, program.command.env
@@ -127,6 +149,11 @@ class Referee:
             self._outcomes[job] = job.state
         if not job.shape.concurrency_safe:
             self.require(len(job.live_runs) <= 1, "invariant 7", f"job {job.id} has two live runs after {where}")
+        for run in job.runs:
+            if run.state is RunState.EXPIRED and run not in self._expired:
+                self._expired.add(run)
+                is_due = self._kernel.now_s >= self._renewed_until_s[run.executor]
+                self.require(is_due, "invariant 7", f"{where} expired run {run.id} within its term")
         for program in () if job.shape.outlives_lease else self.programs[job]:
             is_covered = program.gone or job.run(program.run_id).live
             self.require(is_covered, "invariant 7", f"{where} ended run {program.run_id}, which is still running")

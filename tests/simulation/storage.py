@@ -40,9 +40,16 @@ class Database(SqliteConnection):
     def destroy(self):
         self._connection.close()
 
+    def empty(self, projections):
+        for name in filter(self.has_table, ["positions", *_tables(projections)]):
+            self.change(f"DELETE FROM {name}")
+
     def rows(self, projections):
-        names = [table.name for projection in projections for table in projection.tables]
-        return {name: set(self.query(f"SELECT * FROM {name}")) for name in names}
+        return {name: set(self.query(f"SELECT * FROM {name}")) for name in _tables(projections)}
+
+
+def _tables(projections):
+    return [table.name for projection in projections for table in projection.tables]
 
 
 class Snapshots(SnapshotFolder):

@@ -8,9 +8,10 @@ from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError, UnavailableError
 from armada_py.events import build
 from armada_py.events.batching import records_of
-from armada_py.events.message import Record
+from armada_py.events.message import CONTROL_PARTITION, Record
 from armada_py.log.retrying import persistently
 from armada_py.server.roles import Role
+from armada_py.supervision import bare_errors
 from tests.histories import JOB_SETS, submits
 from tests.simulation.broker import FaultyLog
 
@@ -29,10 +30,13 @@ class Users:
     async def work(self, duration_s):
         rng = self._rng
         deeds = [self._submit] * 12 + [self._steer] * 3 + [self._new_queue, self._operate, self._write_rubbish]
-        async with asyncio.TaskGroup() as group:
-            for _ in range(count := rng.randint(6, 14)):
-                await asyncio.sleep(rng.uniform(0, 1.6 * duration_s / count))
-                group.create_task(rng.choice(deeds)())
+        while "high" not in self._referee.state.control.config_json:  # noqa: ASYNC110 - until a scheduler has led
+            await asyncio.sleep(0.2)
+        with bare_errors():
+            async with asyncio.TaskGroup() as group:
+                for _ in range(count := rng.randint(6, 14)):
+                    group.create_task(rng.choice(deeds)())
+                    await asyncio.sleep(rng.uniform(0, 1.4 * duration_s / count))
 
     async def uncordon(self):
         for name in list(self._referee.state.control.cordons):
@@ -75,16 +79,22 @@ class Users:
         with referee.expecting_to_find():
             if queue or rng.random() < 0.15:  # As a `Submitter` does.
                 await self._append(records_of([sequence], len(referee.state.partitions)))
+                may_be_too_old = True
             else:
+                horizons = referee.horizons
                 originals = await self._call(calls.Submit([sequence.SerializeToString()]))
+                may_be_too_old = horizons != referee.horizons
             for job_id in job_ids:
-                referee.on_acknowledged(originals.get(job_id, job_id))
+                referee.on_acknowledged(originals.get(job_id, job_id), may_be_too_old)
             self._homes.update((job_id, home) for job_id in job_ids if job_id not in originals)
             await self._call(calls.GetJob(originals.get(job_ids[0], job_ids[0])))
 
     async def _new_queue(self):
-        """A job follows at once, and a scheduler may well read of it first."""
+        """A job follows at once, and the leader is made to read of it first."""
         name = f"queue-{len(self._queues)}"
+        for host in self._world.hosts:
+            if host.leads and not self._world.weather.is_calm:
+                self._world.weather.cut(host, CONTROL_PARTITION, self._rng.random())
         await self._call(calls.PutQueue(name, priority_factor=self._rng.choice([1, 3])))
         self._queues.append(name)
         await self._submit(name)
@@ -93,7 +103,9 @@ class Users:
         if self._homes:
             job_id = self._rng.choice(list(self._homes)[-6:])
             requests = [calls.Cancel([job_id]), calls.Preempt([job_id]), calls.Reprioritize([job_id], 5)]
-            request = self._rng.choice([*requests, calls.CancelJobSet(*self._homes[job_id])])
+            if "client_id" not in self._referee.specs[job_id]:  # A duplicate makes no job set.
+                requests.append(calls.CancelJobSet(*self._homes[job_id]))
+            request = self._rng.choice(requests)
             self._referee.requests.append(request)
             with self._referee.expecting_to_find():
                 await self._call(request)

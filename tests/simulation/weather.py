@@ -2,6 +2,22 @@
 
 from enum import StrEnum, auto
 
+CHANCES = {
+    "a slow answer": [0, 0.005, 0.03],
+    "a failed append": [0, 0.03, 0.15],
+    "a repeated append": [0, 0.03, 0.15],
+    "a late append": [0, 0.3],
+    "a failed read": [0, 0.02],
+    "a lagging partition": [0, 0.1, 0.3],
+    "a lost signal": [0, 0.05, 0.3],
+    "a repeated signal": [0, 0.03],
+    "a broken call": [0, 0.02, 0.1],
+    "a failed commit": [0, 0.1, 0.3],
+    "a crash at an append": [0, 0, 0.02],
+    "a pause at an append": [0, 0.02, 0.06],
+}
+"""A seed takes one for each fault."""
+
 
 class Link(StrEnum):
     LOG = auto()
@@ -16,19 +32,7 @@ class Weather:
     def __init__(self, kernel, rng, note):
         self._kernel, self._rng, self._note = kernel, rng, note
         self._latency_s = rng.choice([0.002, 0.01, 0.04])
-        self._chances = {
-            "a slow answer": rng.choice([0, 0.005, 0.03]),
-            "a failed append": rng.choice([0, 0.03, 0.15]),
-            "a repeated append": rng.choice([0, 0.03, 0.15]),
-            "a late append": rng.choice([0, 0.3]),
-            "a failed read": rng.choice([0, 0.02]),
-            "a lost signal": rng.choice([0, 0.05, 0.3]),
-            "a repeated signal": rng.choice([0, 0.03]),
-            "a broken call": rng.choice([0, 0.02, 0.1]),
-            "a failed commit": rng.choice([0, 0.1, 0.3]),
-            "a crash at an append": rng.choice([0, 0, 0.02]),
-            "a pause at an append": rng.choice([0, 0.02, 0.06]),
-        }
+        self._chances = {fault: rng.choice(chances) for fault, chances in CHANCES.items()}
         self._cut_until_s = {}
         self.is_calm = False
 
@@ -40,7 +44,7 @@ class Weather:
 
     def cut(self, host, link, duration_s):
         """`link` may also be the number of a partition, which the host is then slow to read."""
-        self._cut_until_s[host, link] = self._kernel.now_s + duration_s
+        self._cut_until_s[host, link] = self._kernel.now_s + max(duration_s, self.cut_for_s(host, link))
 
     def cut_for_s(self, host, link):
         until_s = self._cut_until_s.get((host, link))

@@ -40,11 +40,11 @@ from tests.simulation.weather import Weather
 
 _STORM_S = 14
 _PATIENCE_S = 400
-_QUIET_S = 2
+_QUIET_S = 4
 _SERVER, _SCHEDULER, _INGESTER, _EXECUTOR, _UP = *((role,) for role in Role), tuple(Role)
 _LAYOUTS = (
-    [_SERVER, _SCHEDULER, _SCHEDULER, _INGESTER, _EXECUTOR, _EXECUTOR],
-    [_SERVER, _SERVER, _SCHEDULER, _SCHEDULER, _INGESTER, _INGESTER, _EXECUTOR, _EXECUTOR],
+    [_EXECUTOR, _EXECUTOR, _SERVER, _SCHEDULER, _SCHEDULER, _INGESTER],
+    [_EXECUTOR, _EXECUTOR, _SERVER, _SERVER, _SCHEDULER, _SCHEDULER, _INGESTER, _INGESTER],
     [_UP, _SCHEDULER, _EXECUTOR],
     [_UP, _UP],
     [_UP],
@@ -90,12 +90,13 @@ class World:
         config = {
             "priority_classes": CLASSES,
             "retention_s": rng.choice([60, 86400, 86400]),
+            "usage_half_life_s": rng.choice([None, None, 2]),
             "rate_limit": rng.choice([None] * 4 + [{"jobs_per_s": 2, "burst": 3}]),
         }
         self.config = msgspec.convert(config, SchedulerConfig)
         self.latest_skew_s = 0
         self.hosts = [
-            Host(self, f"{'up' if each == _UP else each[0]}-{number}", each)
+            Host(self, f"{'up' if each == _UP else each[0]}-{number}", each, is_large=number == 0)
             for number, each in enumerate(rng.choice(_LAYOUTS))
         ]
 

@@ -1,0 +1,71 @@
+"""Bugs to plant in the product, to show that the simulation finds them. Each is one edit of one function's source."""
+
+import contextlib
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+from armada_py.executor.agent import Agent
+from armada_py.executor.runs import Runs
+from armada_py.policy.admission import Admission
+from armada_py.scheduler.candidate import Candidate
+from armada_py.scheduler.liveness import Liveness
+from armada_py.scheduler.loop import Scheduler
+from armada_py.server.core import Core
+from armada_py.state import fold
+from armada_py.views.store import Views
+
+
+class Bug(NamedTuple):
+    function: Callable
+    right: str
+    wrong: str
+    breaks: str
+    """The rule by which it must be found."""
+
+    @contextlib.contextmanager
+    def planted(self):
+        source, code = textwrap.dedent(inspect.getsource(self.function)), self.function.__code__
+        assert source.count(self.right) == 1, f"{code.co_name} no longer has the text to change: {self.right}"
+        defined = {}
+        exec(source.replace(self.right, self.wrong), self.function.__globals__, defined)
+        self.function.__code__ = defined[code.co_name].__code__
+        try:
+            yield
+        finally:
+            self.function.__code__ = code
+
+
+BUGS = {
+    "no fencing": Bug(fold.fold, "_epoch(sequence) < partition.epoch", "False", "invariant 6"),
+    "acknowledging before the commit": Bug(
+        Core.publish,
+        "return await self.follower.log.append(records) if records else {}",
+        "asyncio.create_task(self.follower.log.append(records)).add_done_callback("
+        "lambda task: task.cancelled() or task.exception()); return {}",
+        "invariant 5",
+    ),
+    "deciding before the last round is folded": Bug(
+        Scheduler._publish, "await self._follower.reach(await", "(await", "invariant 5"
+    ),
+    "a deposed leader renews leases": Bug(
+        Scheduler.heartbeat, "await self._follower.catch_up()\n    self._check_leading()", "", "invariant 6"
+    ),
+    "leases expire early": Bug(
+        Liveness._status, "+ self._lease_timeout_s", "+ self._lease_timeout_s / 2", "invariant 7"
+    ),
+    "the keeper kills late": Bug(Agent._renew_until_lapse, "* _KILL_BY", "* 1.5", "invariant 7"),
+    "an at-most-once job starts unannounced": Bug(
+        Runs._launch, "lease.assigned or not lease.at_most_once", "True", "invariant 7"
+    ),
+    "an ingester ignores the others": Bug(Views.commit, "raise OvertakenError", "pass", "invariant 8"),
+    "a repeated request counts twice": Bug(
+        fold._Step._is_repeat, "return self._repeated", "return False", "invariant 1"
+    ),
+    "not yet read counts as absent": Bug(Admission._refuse, "refusal.is_absence and", "False and", "outcomes"),
+    "a restarted executor does not report lost runs": Bug(
+        Runs._attach, "run_id in unknown and not local.over", "False", "invariant 7"
+    ),
+    "a standby never takes over": Bug(Candidate._stand_by, "self._silent_ticks += 1", "pass", "progress"),
+}
