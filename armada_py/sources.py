@@ -7,9 +7,9 @@ from pathlib import Path
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.client.remote import RemoteApi, Target
-from armada_py.errors import InvalidInputError
+from armada_py.errors import InvalidInputError, StorageError
 from armada_py.log.protocol import Recorded, whole
-from armada_py.log.recording import open_recording
+from armada_py.log.recording import DamagedRecordingError, open_recording
 from armada_py.replay.tape import Tape
 from armada_py.server.backends import Backends
 from armada_py.server.settings import Settings
@@ -45,7 +45,10 @@ class Source:
 
     async def tape(self, file: str | None, on_damage: Callable[[str], None] | None) -> Tape:
         async with self.recorded(file, on_damage) as recorded:
-            return await Tape.of(recorded)
+            try:
+                return await Tape.of(recorded)
+            except DamagedRecordingError as error:
+                raise StorageError(f"{error}. --salvage reads what comes before") from None
 
     @contextlib.asynccontextmanager
     async def recorded(

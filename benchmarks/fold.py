@@ -34,19 +34,19 @@ def measure(scale: float) -> Iterator[Result]:
 
 def _rates(jobs_per_set: int, events_per_message: int) -> Iterator[float]:
     messages, jobs = list(log_of_lives(jobs_per_set, events_per_message)), JOB_SETS * jobs_per_set
-    check_all_succeeded(_fold(messages), jobs)
-    repeats = [[_cpu_s(loop, messages) for loop in (_fold, _decode, _parse)] for _ in range(_REPEATS)]
+    check_all_succeeded(fold_all(messages), jobs)
+    repeats = [[cpu_s(loop, messages) for loop in (fold_all, decode, _parse)] for _ in range(_REPEATS)]
     return (jobs * _EVENTS_PER_LIFE / min(times) for times in zip(*repeats, strict=True))
 
 
-def _fold(messages: Sequence[Message]) -> State:
+def fold_all(messages: Sequence[Message]) -> State:
     state = State(DEFAULT_PARTITIONS)
     for message in messages:
         fold(state, message)
     return state
 
 
-def _decode(messages: Sequence[Message]) -> None:
+def decode(messages: Sequence[Message]) -> None:
     for message in messages:
         for event in EventSequence.FromString(message.payload).events:
             getattr(event, event.WhichOneof("event")).job_id  # noqa: B018 - reading it is the work
@@ -57,7 +57,7 @@ def _parse(messages: Sequence[Message]) -> None:
         EventSequence.FromString(message.payload)
 
 
-def _cpu_s(loop: Callable[[Sequence[Message]], object], messages: Sequence[Message]) -> float:
+def cpu_s(loop: Callable[[Sequence[Message]], object], messages: Sequence[Message]) -> float:
     began = time.process_time()
     loop(messages)
     return time.process_time() - began

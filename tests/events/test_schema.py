@@ -14,7 +14,7 @@ from google.protobuf.json_format import MessageToDict
 
 from armada_py.events import EventSequence, ids, pb
 from armada_py.log.recording import open_recording
-from armada_py.replay.jobs import replay
+from tests.replay.tapes import replay
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(__file__).with_name("data")

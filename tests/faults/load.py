@@ -9,8 +9,8 @@ from collections import Counter
 
 from armada_py import UnavailableError
 from armada_py.log.recording import open_recording
-from armada_py.replay.jobs import replay
 from tests.faults.evidence import OUTPUT, LogReading
+from tests.replay.tapes import replay
 from tests.waiting import until
 
 _MOST_JOBS = 1000

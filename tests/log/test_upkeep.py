@@ -16,7 +16,6 @@ from armada_py.log.protocol import whole
 from armada_py.log.pulsar.log import PulsarLog
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.log.recording import export, open_recording
-from armada_py.replay.jobs import replay
 from armada_py.server.backends import Backends
 from armada_py.server.settings import Settings
 from armada_py.server.upkeep import import_log, prune_views, rebuild_views, trim_log
@@ -25,6 +24,7 @@ from armada_py.views import ingester
 from armada_py.views.projection import installed_projections
 from tests.histories import PARTITIONS, plausible, records, state_after, value_of
 from tests.pulsar.outside import stored
+from tests.replay.tapes import replay
 from tests.rigs.fixtures import needs
 
 HISTORY = plausible(1)

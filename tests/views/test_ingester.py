@@ -10,7 +10,6 @@ from armada_py.errors import StorageError
 from armada_py.events import Event, EventSequence, build
 from armada_py.log import protocol
 from armada_py.log.protocol import Base, whole
-from armada_py.replay.jobs import replay
 from armada_py.state import snapshot
 from armada_py.state.fold import fold
 from armada_py.state.model import MAX_INT, State
@@ -33,6 +32,7 @@ from tests.histories import (
     state_after,
     submit,
 )
+from tests.replay.tapes import replay
 from tests.views.ingesting import (
     FIRST,
     SIZES,
