@@ -7,14 +7,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from armada_py.executor.agent import Agent
+from armada_py.executor.launches import Launches
 from armada_py.executor.runs import Runs
 from armada_py.policy.admission import Admission
+from armada_py.policy.rounds import _Round
 from armada_py.scheduler.candidate import Candidate
 from armada_py.scheduler.liveness import Liveness
 from armada_py.scheduler.loop import Scheduler
 from armada_py.server.core import Core
-from armada_py.state import fold
+from armada_py.state import fold, snapshot
 from armada_py.views.store import Views
+from ingesters import runs
 
 
 class Bug(NamedTuple):
@@ -67,5 +70,10 @@ BUGS = {
     "a restarted executor does not report lost runs": Bug(
         Runs._attach, "run_id in unknown and not local.over", "False", "invariant 7"
     ),
+    "a snapshot leaves something out": Bug(snapshot._restore, "stored.requests", "{}", "invariant 2"),
+    "a view leaves runs out": Bug(runs.project, "run_rows(job)", "list(run_rows(job))[:1]", "invariant 3"),
+    "a round does not record all that it knew": Bug(_Round._sequences, "executors=facts.executors,", "", "invariant 4"),
+    "the keeper is never told to forget": Bug(Runs.obey, "self._keeper.forget", "len", "invariant 9"),
+    "jobs inherit the environment": Bug(Launches.__init__, "name in passed", "True", "invariant 10"),
     "a standby never takes over": Bug(Candidate._stand_by, "self._silent_ticks += 1", "pass", "progress"),
 }

@@ -44,7 +44,7 @@ class Referee:
         """Whether any tombstone has expired."""
         self._too_old = set()
         self._runs = {}
-        self._outcomes = {}
+        self._ended = set()
         self._payloads = set()
         self._fences = [(0, "")] * partitions
         self._markers = defaultdict(dict)
@@ -113,7 +113,8 @@ class Referee:
     def on_start(self, program):
         run_id, env = program.run_id, program.command.env
         if run_id not in self._runs:
-            return self.require(False, "invariant 5", f"run {run_id} started with no lease on the log")
+            self.require(False, "invariant 5", f"run {run_id} started with no lease on the log")
+            return
         job, run = self._runs[run_id]
         earlier = self.programs[job]
         self._note("a program's start", job=job.id, run=run_id, host=program.host.name)
@@ -128,7 +129,7 @@ class Referee:
         taken = {gpu for each in program.host.programs for gpu in _gpus(each)}
         self.require(taken.isdisjoint(_gpus(program)), "room", f"run {run_id} shares a GPU")
         self.require(SECRET not in env.values(), "invariant 10", f"run {run_id} sees the server's environment")
-        return earlier.append(program)
+        earlier.append(program)
 
     def _check_fencing(self, message, sequence, has_effect, where):
         epoch, index = (sequence.epoch.counter, sequence.epoch.leader), message.partition
@@ -144,9 +145,9 @@ class Referee:
 
     def _check_job(self, job, where):
         self.jobs[job.id] = job
-        self.require(job not in self._outcomes, "invariant 1", f"{where} changed job {job.id}, which had ended")
+        self.require(job not in self._ended, "invariant 1", f"{where} changed job {job.id}, which had ended")
         if job.state.ended:
-            self._outcomes[job] = job.state
+            self._ended.add(job)
         if not job.shape.concurrency_safe:
             self.require(len(job.live_runs) <= 1, "invariant 7", f"job {job.id} has two live runs after {where}")
         for run in job.runs:

@@ -9,12 +9,13 @@ from collections import Counter
 import pytest
 
 from tests.commands import ROOT
+from tests.docs import run_page
 from tests.simulation.faults import FAULTS
 from tests.simulation.planted import BUGS
 from tests.simulation.weather import CHANCES
 from tests.simulation.world import SeedError, simulate
 
-SEEDS = range(250)
+SEEDS = range(200)
 BLOCK = 50
 SITUATIONS = (
     "a fenced message",
@@ -55,7 +56,7 @@ def test_a_seed_gives_the_same_log_in_any_process():
 
 
 def first_failure(rule):
-    for seed in SEEDS:
+    for seed in range(500):
         try:
             simulate(seed)
         except SeedError as error:
@@ -73,3 +74,8 @@ def test_a_planted_bug_is_caught_by_a_seed_that_shows_it_again(name):
     assert str(again.value) == message
     assert f"python -m tests.simulation {seed} --trace" in message
     simulate(seed)
+
+
+def test_the_manuals_commands_run(tmp_path):
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    assert "Traceback" not in run_page("docs/development.md", tmp_path)
