@@ -1,6 +1,5 @@
 """A point in a recorded log, as people name one."""
 
-import collections
 import re
 from datetime import datetime
 from typing import NamedTuple
@@ -40,11 +39,10 @@ def cut_at(tape: Tape, when: When) -> Cut:
                 return Cut(positions, at_ns)
         raise InvalidInputError(f"the log has no message {wanted[1]} in partition {wanted[0]}")
     until_ns = time_in(tape, when)
-    for lane in tape.lanes():
-        for at_ns, partition, message in lane:
-            if at_ns > until_ns:
-                break
-            positions[partition] = message.ordinal + 1
+    for at_ns, partition, message in tape.in_time_order():
+        if at_ns > until_ns:
+            break
+        positions[partition] = message.ordinal + 1
     return Cut(positions, until_ns)
 
 
@@ -71,4 +69,4 @@ def start_ns(tape: Tape) -> int:
 
 
 def end_ns(tape: Tape) -> int:
-    return max((each.at_ns for lane in tape.lanes() for each in collections.deque(lane, 1)), default=0)
+    return max((each.at_ns for each in tape.in_time_order()), default=0)

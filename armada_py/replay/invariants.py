@@ -12,6 +12,8 @@ from armada_py.state.lifecycle import may_run_again
 from armada_py.state.model import Job, Place, Run, State
 from armada_py.text import printable, quoted
 
+_RUN_ENDS = ("jobRunErrors", "jobRunCancelled", "jobRunPreempted")
+
 
 class Invariants:
     def __init__(self, state: State) -> None:
@@ -35,14 +37,24 @@ class Invariants:
     def breaches(self, partition: int, sequence: EventSequence, pending: dict[Place, Counter[str]]) -> Iterator[str]:
         """Of the sequence's leases, in the state as it is. `pending` holds those that were decided with them."""
         jobs, members = self._state.partitions[partition].jobs, defaultdict[str, list[Job]](list)
-        for body in (event.jobRunLeased for event in sequence.events if event.HasField("jobRunLeased")):
+        is_running: dict[str, bool] = {}  # As of the events before, in this very sequence.
+        for event in sequence.events:
+            if not event.HasField("jobRunLeased"):
+                if event.WhichOneof("event") in _RUN_ENDS:
+                    is_running[ids.job_id_of(event)] = False
+                continue
+            body = event.jobRunLeased
             job = jobs.get(ids.job_id_in("jobRunLeased", body))
             if job is None or job.run(body.run_id or ids.run_id_from(body.run_uuid)):
                 continue
             self.leases += 1
             if job.seat:
                 members[job.seat.gang].append(job)
-            if not may_run_again(job):
+            is_second, is_running[job.id] = (
+                is_running.get(job.id, not may_run_again(job)),
+                not job.shape.concurrency_safe,
+            )
+            if is_second:
                 yield f"job {job.id} is leased, although an earlier run of it is live or must be its only one"
             yield from self._early(job)
             yield from self._overcommitted(job, (body.executor_id, body.node_id), pending)

@@ -32,6 +32,14 @@ class Timed(NamedTuple):
     message: Message
 
 
+class _Dated(NamedTuple):
+    at_ns: int
+    partition: int
+    ordinal: int
+    message: Message
+    had_read: Sequence[int]
+
+
 class _Chunk(NamedTuple):
     partition: int
     first_ordinal: int
@@ -80,12 +88,8 @@ class Tape:
             payloads = msgspec.msgpack.decode(os.pread(self._file.fileno(), chunk.size, chunk.offset))
             yield from map(Message, itertools.repeat(chunk.partition), itertools.count(chunk.first_ordinal), payloads)
 
-    def lanes(self) -> list[Iterator[Timed]]:
-        """Each partition, with times that never go back."""
-        return [_timed(self.messages(partition)) for partition in range(self.partitions)]
-
     def in_time_order(self) -> Iterator[Timed]:
-        return heapq.merge(*self.lanes())
+        return Player(self).until(self.ends)
 
     def export(self, path: Path) -> int:
         """In the order of time, so that whatever survives of a damaged copy is one stretch of the cluster's life."""
@@ -110,22 +114,42 @@ class Tape:
 
 
 class Player:
-    """Reads a tape once, up to one set of positions after another."""
+    """Reads a tape once, up to one set of positions after another.
+
+    The order is that of time, except that a round comes after all that it had read, whatever the clocks say.
+    """
 
     def __init__(self, tape: Tape) -> None:
-        self._lanes = tape.lanes()
+        self._lanes = [_dated(tape.messages(partition)) for partition in range(tape.partitions)]
         self._next = [next(lane, None) for lane in self._lanes]
+        self._now_ns = 0
 
-    def until(self, positions: Sequence[int]) -> Iterator[Message]:
-        """In the order of time."""
-        heap = [each for each in self._next if each and each.message.ordinal < positions[each.partition]]
+    def until(self, positions: Sequence[int]) -> Iterator[Timed]:
+        heap = [each[:3] for each in self._next if each and each.ordinal < positions[each.partition]]
         heapq.heapify(heap)
         while heap:
-            _, partition, message = heapq.heappop(heap)
+            at_ns, partition, ordinal = heap[0]
+            due = self._next[partition]
+            if due is None or due.ordinal != ordinal:
+                heapq.heappop(heap)
+                continue
+            _, partition, _, message, _ = self._first_cause(due, positions)
             following = self._next[partition] = next(self._lanes[partition], None)
-            if following and following.message.ordinal < positions[partition]:
-                heapq.heappush(heap, following)
-            yield message
+            if following and following.ordinal < positions[partition]:
+                heapq.heappush(heap, following[:3])
+            self._now_ns = max(self._now_ns, at_ns)
+            yield Timed(self._now_ns, partition, message)
+
+    def _first_cause(self, due: _Dated, positions: Sequence[int]) -> _Dated:
+        seen = {due.partition}
+        while unread := [
+            each
+            for each, had_read, bound in zip(self._next, due.had_read, positions, strict=False)
+            if each and each.ordinal < min(had_read, bound) and each.partition not in seen
+        ]:
+            due = min(unread)
+            seen.add(due.partition)
+        return due
 
 
 def sequence_in(message: Message) -> EventSequence:
@@ -136,15 +160,17 @@ def sequence_in(message: Message) -> EventSequence:
         return EventSequence()
 
 
-def _timed(messages: Iterable[Message]) -> Iterator[Timed]:
-    dated = ((_date_of(message), message) for message in messages)
+def _dated(messages: Iterable[Message]) -> Iterator[_Dated]:
+    """With times that never go back."""
+    last = _Dated(0, 0, 0, Message(0, 0, b""), ())
     latest_ns = 0
-    for (at_ns, message), (next_ns, _) in itertools.pairwise(itertools.chain(dated, [(0, Message(0, 0, b""))])):
-        if at_ns > latest_ns and not 0 < next_ns < at_ns - _ABSURD_LEAD_NS:
-            latest_ns = at_ns
-        yield Timed(latest_ns, message.partition, message)
+    for this, following in itertools.pairwise(itertools.chain(map(_date, messages), [last])):
+        if this.at_ns > latest_ns and not 0 < following.at_ns < this.at_ns - _ABSURD_LEAD_NS:
+            latest_ns = this.at_ns
+        yield this if this.at_ns == latest_ns else this._replace(at_ns=latest_ns)
 
 
-def _date_of(message: Message) -> int:
-    events = sequence_in(message).events
-    return time_of(events[-1]) if events else 0
+def _date(message: Message) -> _Dated:
+    sequence = sequence_in(message)
+    at_ns = time_of(sequence.events[-1]) if sequence.events else 0
+    return _Dated(at_ns, message.partition, message.ordinal, message, sequence.round.positions[:])

@@ -154,7 +154,7 @@ class _Verifier:
 
     def _fold_until(self, positions: Sequence[int]) -> None:
         batch = []
-        for message in self._player.until(positions):
+        for _, _, message in self._player.until(positions):
             if self._findings:
                 return
             batch.append(self._fold(message))

@@ -22,7 +22,7 @@ def tape_of(messages, trimmed=0):
 
 
 def tampered(messages, kind, change):
-    """Calls `change` with the last sequence that has an event of this kind, and that event. Returns the position too."""
+    """Calls `change` with the last event of this kind, after its sequence. Returns the position too."""
     tape, sequences = Tape(PARTITIONS), [EventSequence.FromString(message.payload) for message in messages]
     at, event = [(at, event) for at, each in enumerate(sequences) for event in each.events if event.HasField(kind)][-1]
     change(sequences[at], event)

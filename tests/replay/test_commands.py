@@ -68,7 +68,7 @@ def test_salvage_reads_the_part_that_is_intact(export, tmp_path):
     done = armada("replay", damaged, "--salvage", "--verify", "-o", "json")
     found = json.loads(done.stdout)
     assert ([job["state"] for job in found["jobs"]], found["verification"]["ok"]) == (
-        ["succeeded", "leased", "failed"],
+        ["leased", "leased", "failed"],
         True,
     )
     assert "is damaged: at byte" in done.stderr

@@ -57,10 +57,8 @@ def test_timeouts_failures_retries_and_dependencies_take_their_course(write):
 
 
 def test_fairness_and_preemptions_follow_the_settings(write):
-    file = write(
-        NODE
-        + "jobs: [{queue: a, array: 4, runs: 1h, priorityClass: armada-preemptible}, {queue: b, at: 1s, array: 4, runs: 1h}]"
-    )
+    first = "{queue: a, array: 4, runs: 1h, priorityClass: armada-preemptible}"
+    file = write(f"{NODE}jobs: [{first}, {{queue: b, at: 1s, array: 4, runs: 1h}}]")
     fair, unfair = (simulate(file, {"scheduler": {"protected_fraction": each}}).figures["simulated"] for each in (1, 9))
     assert (fair.preemptions, fair.fairness, fair.queues["a"].preemptions) == (2, 1, 2)
     assert (unfair.preemptions, unfair.fairness) == (0, 0.5)

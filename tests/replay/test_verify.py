@@ -81,7 +81,7 @@ def test_a_missing_preemption_is_found(night):
     [
         (lambda sequence, _: sequence.Clear(), "is missing, although its scheduler went on"),
         (lambda sequence, _: setattr(sequence, "job_set_name", "v"), "under another heading"),
-        (lambda sequence, _: setattr(sequence.round, "now_ns", 5), "under another heading"),
+        (lambda sequence, _: setattr(sequence.round, "now_ns", 5), "comes out differently"),
     ],
 )
 def test_a_round_that_has_lost_or_changed_a_message_is_found(night, change, message):

@@ -71,8 +71,9 @@ def bars(title: str, x: Axis, rows: int, found: Sequence[Bar], legend: Mapping[i
     frame = _Frame(x, Axis(rows or 1, [], str), 340)
     height = min((frame.y(0) - frame.y(1)) * 0.85, 14)
     shapes = (
-        f'<rect class="{bar.style}" x="{frame.x(bar.start):.1f}" y="{frame.y(rows - bar.row):.1f}" height="{height:.2f}"'
-        f' width="{max(frame.x(bar.end) - frame.x(bar.start), 0.8):.1f}"><title>{text(bar.title)}</title></rect>'
+        f'<rect class="{bar.style}" x="{frame.x(bar.start):.1f}" y="{frame.y(rows - bar.row):.1f}"'
+        f' height="{height:.2f}" width="{max(frame.x(bar.end) - frame.x(bar.start), 0.8):.1f}">'
+        f"<title>{text(bar.title)}</title></rect>"
         for bar in found
     )
     return frame.figure(title, "".join(shapes), legend)
