@@ -1,7 +1,7 @@
 """What a job or a gang asks for, with the settings applied. Equal asks are one object, and compare by identity."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.config import SchedulerConfig
@@ -78,9 +78,9 @@ class Asks:
             ask = self._known[key] = Ask(requirements, resources, self._config)
         return ask
 
-    def of_all(self, members: Sequence[Job]) -> Ask:
-        """Of a gang's members by rank, or of one job."""
-        parts = tuple(self.of(member, member.memory_milli) for member in members)
+    def of_all(self, members: Sequence[Job], memories_milli: Mapping[Job, int] = {}) -> Ask:
+        """Of a gang's members by rank, or of one job; with other amounts of memory, if any are given."""
+        parts = tuple(self.of(member, memories_milli.get(member, member.memory_milli)) for member in members)
         if len(parts) == 1:
             return parts[0]
         terms = members[0].shape.terms

@@ -51,6 +51,14 @@ class Feasibility:
             if not self._excess(queue, ask, pool) and self._packer.find(ask, index.nodes.pools.get(pool, 0))
         ]
 
+    def can_hold(self, queue: str, ask: Ask, pool: str) -> bool:
+        """Whether it could start in the pool as that is now, or as it will be if it is autoscaling."""
+        if self._index.pools[pool].autoscaling:
+            return not self._excess(queue, ask, pool)
+        meters = self._allowances.meters(queue, ask.class_name, pool)
+        is_allowed = all(ask.amounts.get(meter.resource, 0) <= meter.most for meter in meters)
+        return is_allowed and bool(self._packer.find(ask, self._index.nodes.pools.get(pool, 0)))
+
     def may_wait(self, queue: str, ask: Ask) -> bool:
         """Whether nodes are to be expected that no pool has yet."""
         index, homes = self._index, self._index.homes(queue, ask)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from armada_py.events import Event, build, pb
 from armada_py.policy.config import SchedulerConfig
 from armada_py.policy.index import Index
-from armada_py.policy.retries import MAX_TEXT, after_run, end_for
+from armada_py.policy.retries import MAX_TEXT, Growths, after_run, end_for
 from armada_py.policy.steps import Step, next_version, runs_to_preempt, unstopped_runs
 from armada_py.state.failures import error_for
 from armada_py.state.lifecycle import may_run_again
@@ -13,7 +13,7 @@ from armada_py.state.model import Job, Run
 from armada_py.state.states import Cause, JobState
 
 
-def take_step(index: Index, job: Job, step: Step, now_ns: int) -> Iterator[Event]:
+def take_step(index: Index, job: Job, step: Step, now_ns: int, growths: Growths) -> Iterator[Event]:
     if step is Step.SUCCEED:
         yield build.succeeded(job.id)
     elif step is Step.CANCEL:
@@ -36,7 +36,7 @@ def take_step(index: Index, job: Job, step: Step, now_ns: int) -> Iterator[Event
         for run in unstopped_runs(job):
             yield build.stop_requested(job.id, run.id, pb.JobRunStopRequested.SUPERSEDED, "another run succeeded")
     else:
-        yield from after_run(index, job, now_ns)
+        yield from after_run(index, job, now_ns, growths)
 
 
 def end_lifetime(job: Job) -> Iterator[Event]:

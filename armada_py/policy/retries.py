@@ -1,10 +1,12 @@
 """Whether a job whose run has ended without success runs again, and on what terms."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from armada_py.events import Event, build, pb
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.asks import NEVER
+from armada_py.policy.feasibility import Feasibility
 from armada_py.policy.index import Index
 from armada_py.policy.shelves import nodes_in
 from armada_py.policy.steps import next_version
@@ -14,7 +16,7 @@ from armada_py.state import gangs
 from armada_py.state.failures import error_for
 from armada_py.state.lifecycle import may_run_again
 from armada_py.state.model import Job, Place, Reason, Run
-from armada_py.state.states import Cause
+from armada_py.state.states import Cause, JobState
 
 # Text from the log is cut before it is written again, so that no decision can outgrow a message.
 MAX_TEXT = 2048
@@ -28,8 +30,11 @@ _NOT_THE_JOBS_FAULT = (*_LOST, Cause.RETURNED, Cause.SUPERSEDED)
 _NAMES = {Cause.LEASE_EXPIRED: "lost_node", Cause.INFRASTRUCTURE: "evicted", Cause.UNSCHEDULABLE: "evicted"}
 """As `retry_on` has them, where that differs."""
 
+Growths = dict[object, int]
+"""The grown amounts of memory that a round has worked out. A whole array or gang can run out at once."""
 
-def after_run(index: Index, job: Job, now_ns: int) -> Iterator[Event]:
+
+def after_run(index: Index, job: Job, now_ns: int, growths: Growths) -> Iterator[Event]:
     run = job.runs[-1]
     ending, account = _ending_of(run), _account_of(job, run)
     count = sum(_account_of(job, each) == account for each in job.runs if each.ending)
@@ -40,9 +45,9 @@ def after_run(index: Index, job: Job, now_ns: int) -> Iterator[Event]:
         "restarts of its gang": count,
     }
     if account and count <= allowed[account] and may_run_again(job) and gangs.is_whole(job):
-        yield (
-            _requeued(index, job, count, now_ns) if account == "failures" else build.requeued(job.id, next_version(job))
-        )
+        not_before_ns = _retry_at_ns(job, count, now_ns) if account == "failures" else 0
+        memory_milli = _grown_memory(index, job, growths) if _grows(job) else 0
+        yield build.requeued(job.id, next_version(job), not_before_ns, memory_milli)
     elif ending.cause in _NOT_THE_JOBS_FAULT and account and count > allowed[account]:
         message = f"gave up after {len(job.runs)} runs; the last: {ending.message[:MAX_TEXT]}"
         yield build.failed(job.id, error_for(Cause.TOO_MANY_RUNS, message))
@@ -107,21 +112,46 @@ def _is_retried(retries: Retries, cause: Cause, run: Run) -> bool:
     )
 
 
-def _requeued(index: Index, job: Job, failures: int, now_ns: int) -> Event:
-    retries = job.shape.terms.retries
-    delay_s = min(retries.delay_s << min(failures - 1, 32), max(retries.delay_s, _MAX_DELAY_S))
-    not_before_ns = min(now_ns + delay_s * NS_PER_S, NEVER) if delay_s else 0
-    grows = retries.memory_factor and _ending_of(job.runs[-1]).cause is Cause.OUT_OF_MEMORY
-    return build.requeued(job.id, next_version(job), not_before_ns, _grown_memory(index, job) if grows else 0)
+def _retry_at_ns(job: Job, failures: int, now_ns: int) -> int:
+    first_s = job.shape.terms.retries.delay_s
+    delay_s = min(first_s << min(failures - 1, 32), max(first_s, _MAX_DELAY_S))
+    return min(now_ns + delay_s * NS_PER_S, NEVER) if delay_s else 0
 
 
-def _grown_memory(index: Index, job: Job) -> int:
-    """No more than a node of its pools has, since it could then never start."""
-    ask, nodes = index.asks.of(job, job.memory_milli), index.nodes
+def _grown_memory(index: Index, job: Job, growths: Growths) -> int:
+    ask, factor = index.asks.of(job, job.memory_milli), job.shape.terms.retries.memory_factor
+    key = (job.job_set, job.seat and job.seat.gang, ask, factor, job.runs[-1].borrowed)
+    if key not in growths:
+        growths[key] = _most_memory(index, job)
+    return growths[key]
+
+
+def _most_memory(index: Index, job: Job) -> int:
+    """No more than its nodes, its limits and the rest of its gang leave it, since it could then never start."""
+    queue, ask, nodes = job.job_set.queue, index.asks.of(job, job.memory_milli), index.nodes
     memory = ask.amounts[MEMORY]
     grown = -(-int(memory * job.shape.terms.retries.memory_factor) // _MEBIBYTE_MILLI) * _MEBIBYTE_MILLI
-    homes = index.homes(job.job_set.queue, ask)
-    if any(index.pools[pool].autoscaling for pool in homes):
-        return min(grown, MAX_MILLI)
-    capable = nodes.capable(ask, sum(nodes.pools.get(pool, 0) for pool in homes))
-    return min(grown, max((nodes.empty().amount(node, MEMORY) for node in nodes_in(capable)), default=memory))
+    homes = index.homes(queue, ask)
+    pools = homes + index.lenders(queue, ask) if job.runs[-1].borrowed else homes
+    if not any(index.pools[pool].autoscaling for pool in homes):
+        capable = nodes.capable(ask, sum(nodes.pools.get(pool, 0) for pool in set(pools)))
+        grown = min(grown, max((nodes.empty().amount(node, MEMORY) for node in nodes_in(capable)), default=memory))
+    feasibility, members = Feasibility(index), gangs.members_of(job)
+    # Members that ran out together grow in the same round, and none sees the others' new sizes.
+    growing = {each: index.asks.of(each, each.memory_milli).amounts[MEMORY] for each in members if _grows(each)}
+
+    def is_too_much(extra: int) -> bool:
+        larger = index.asks.of_all(members, {each: old + extra for each, old in growing.items()})
+        return not any(feasibility.can_hold(queue, larger, pool) for pool in pools)
+
+    if is_too_much(extra := min(grown, MAX_MILLI) - memory):
+        steps = range(_MEBIBYTE_MILLI, extra, _MEBIBYTE_MILLI)
+        extra = bisect_left(steps, True, key=is_too_much) * _MEBIBYTE_MILLI
+    return memory + extra
+
+
+def _grows(job: Job) -> bool:
+    """Whether its memory is about to."""
+    if job.state is JobState.QUEUED or not job.runs or not job.runs[-1].ending:
+        return False
+    return bool(job.shape.terms.retries.memory_factor) and _ending_of(job.runs[-1]).cause is Cause.OUT_OF_MEMORY

@@ -15,6 +15,7 @@ from armada_py.policy.asks import NEVER
 from armada_py.policy.graph import unmet
 from armada_py.policy.index import Index, JobOrder
 from armada_py.policy.placement import Placement
+from armada_py.policy.retries import Growths
 from armada_py.policy.steps import Step, next_step
 from armada_py.state import gangs
 from armada_py.state.model import Job
@@ -92,7 +93,7 @@ class _Round:
 
     def _take_steps(self) -> None:
         index, now_ns = self._index, self._facts.now_ns
-        admission, steps = None, 0
+        admission, steps, growths = None, 0, Growths()
         for *_, job in index.due.sorted:
             step = next_step(job, self._config)
             assert step
@@ -104,10 +105,11 @@ class _Round:
                 admission.judge(job)
                 continue
             steps += 1
+            events = outcomes.take_step(index, job, step, now_ns, growths)
             if step is Step.CONFIRM_PRIORITY:  # The new priority already counts, so the job may be leased as well.
-                self._sequence(_address_of(job)).events.extend(outcomes.take_step(index, job, step, now_ns))
+                self._sequence(_address_of(job)).events.extend(events)
             else:
-                self._emit(job, outcomes.take_step(index, job, step, now_ns))
+                self._emit(job, events)
         if admission:
             for job, verdict in admission.verdicts():
                 self._emit(job, [verdict])
