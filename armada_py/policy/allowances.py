@@ -12,7 +12,7 @@ from armada_py.state.model import Job
 class Meter:
     """One limit, and how much of it is in use. Runs count until they have stopped."""
 
-    __slots__ = ("cap", "kept_for", "most", "queue", "resource", "used")
+    __slots__ = ("cap", "kept_for", "most", "queue", "resource", "takers", "used")
 
     def __init__(self, queue: str | None, cap: Cap, most: int, used: int) -> None:
         self.queue = queue
@@ -23,6 +23,8 @@ class Meter:
         self.used = used
         self.kept_for: Job | None = None
         """A job that has waited long for this. Those after it get none of what is left."""
+        self.takers: set[str] = set()
+        """The queues that have started a job with some of it in this round."""
 
 
 class Allowances:
@@ -42,6 +44,17 @@ class Allowances:
     def take(self, queue: str, ask: Ask, pool: str, sign: int = 1) -> None:
         for meter in self.meters(queue, ask.class_name, pool):
             meter.used += sign * ask.amounts.get(meter.resource, 0)
+
+    def start(self, queue: str, ask: Ask, pool: str) -> None:
+        for meter in self.meters(queue, ask.class_name, pool):
+            if amount := ask.amounts.get(meter.resource):
+                meter.used += amount
+                meter.takers.add(queue)
+
+    def is_shut_out(self, queue: str, meter: Meter) -> bool:
+        """Whether the queue has none of the resource, and others have just had their turns and taken more."""
+        held = self._index.held.get(queue, {}).values()
+        return bool(meter.takers) and queue not in meter.takers and not any(each.get(meter.resource) for each in held)
 
     def meters(self, queue: str, class_name: str, pool: str) -> list[Meter]:
         if (meters := self._applying.get((queue, class_name, pool))) is None:

@@ -122,6 +122,8 @@ class Index:
         self.lifetimes = JobOrder()
         self.delayed = JobOrder()
         self.reserved: set[Job] = set()
+        self.shut_out: set[Job] = set()
+        """Jobs with a reservation for what they need of limits and floating resources, and for no node."""
         self.gangs: dict[tuple[str, str], set[GangKey]] = {}
         """The live gangs that have each name in each queue."""
         self.runs: dict[str, dict[Run, Job]] = defaultdict(dict)
@@ -179,10 +181,11 @@ class Index:
             self.lines.put(job, self.asks.of(job, job.memory_milli))
         else:
             self.lines.discard(job)
-        if is_ready and job.reservation and job.reservation.places:
-            self.reserved.add(job)
-        elif self.reserved:
+        if self.reserved or self.shut_out:
             self.reserved.discard(job)
+            self.shut_out.discard(job)
+        if is_ready and (reservation := job.reservation) and (reservation.places or reservation.review_ns):
+            (self.reserved if reservation.places else self.shut_out).add(job)
         for run in job.runs:
             self._refile_run(job, run)
 

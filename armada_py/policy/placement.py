@@ -80,9 +80,13 @@ class Placement:
                 holders.setdefault(entry[-1].priority, []).append(entry)
             else:
                 self.reservations.decided[job] = None
+        shut_out = sorted(filter(None, map(index.lines.entries.get, index.shut_out - self._settled)), key=_seniority)
         tiers = sorted(index.lines.tiers, reverse=True)
         for tier in tiers:
             self._serve_holders(sorted(holders.get(tier, ()), key=_seniority))
+            for entry in shut_out:
+                if entry[-1].priority == tier and not self._is_over:
+                    self._serve_shut_out(*entry[-2:])
             for desk in self.desks.values():
                 self._serve(desk, tier)
         lenders = {lender for pool in index.pools.values() for lender in pool.borrows_from}
@@ -117,6 +121,21 @@ class Placement:
                 reservations.keep(desk, promise)
             else:
                 reservations.drain_for(desk, job, ask, promise.chosen)
+
+    def _serve_shut_out(self, job: Job, ask: Ask) -> None:
+        """Its turn would come too late each time, so it has one before the queues take theirs."""
+        queue = job.job_set.queue
+        homes = self._index.homes(queue, ask) if self._index.queues.standing(queue).cordoned_at is None else ()
+        for desk in (desk for pool in homes if (desk := self.desks.get(pool)) and desk.capable(ask)):
+            if meter := self.allowances.refusal(queue, ask, desk.pool):
+                if ask.amounts[meter.resource] <= meter.most:
+                    meter.kept_for = meter.kept_for or job
+            elif chosen := self._find(desk, job, ask):
+                self._start(desk, job, ask, chosen)
+            elif not self.allowances.refusal(queue, ask, desk.pool):
+                self.reservations.drain_for(desk, job, ask)
+            if job in self._settled or job in self.draft.promises:
+                return
 
     def _serve(self, desk: Desk, tier: int) -> None:
         index = self._index
@@ -194,6 +213,8 @@ class Placement:
                 desk.coveted |= capable
             elif ask.amounts[meter.resource] <= meter.most and job.changed_ns + PATIENCE_NS <= self._now_ns:
                 meter.kept_for = meter.kept_for or job
+                if self.allowances.is_shut_out(job.job_set.queue, meter):
+                    self.reservations.put_first(job)
         if lineup.has_contender or desk.is_for_guests:
             lineup.narrow(desk.open, desk.hopeful if lineup.failed_claims < MAX_FAILED_CLAIMS else ())
 
@@ -235,7 +256,7 @@ class Placement:
             self.rates.spend(queue, len(chosen))
         for rank, part in enumerate(ask.members):
             self.draft.take(chosen[rank], part)
-        self.allowances.take(queue, ask, desk.pool)
+        self.allowances.start(queue, ask, desk.pool)
         desk.shares.add(queue, ask.total)
         self._settled.add(job)
         self.leases.append(Lease(job, ask, chosen, desk.is_for_guests))

@@ -89,6 +89,11 @@ class Reservations:
             reservation = old if old.preempting or old.review_ns > self._draft.now_ns else reservation
         self.keep(desk, self._draft.promise(job, ask, desk.pool, reservation, chosen))
 
+    def put_first(self, job: Job) -> None:
+        """For a job that other queues keep from a limit or a floating resource. It names no nodes."""
+        if job not in self._index.shut_out:
+            self.decided[job] = Reservation(0, since_ns=self._since_ns(job), review_ns=NEVER)
+
     def has_vacancy(self, desk: Desk) -> bool:
         return self._draining.get(desk.pool, 0) < self._index.config.max_reservations
 

@@ -228,6 +228,8 @@ def _stop(body):
 
 def _reserved(body):
     nodes = ", ".join(place.node_id for place in body.places)
+    if body.review_ns and not nodes:
+        return "will go before the other queues"
     return f"{'awaits its victims on' if body.preempting else 'reserves'} {nodes}" if nodes else "loses its reservation"
 
 
