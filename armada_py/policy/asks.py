@@ -45,7 +45,7 @@ class Ask:
         self.needs: Resources = tuple(each for each in resources if each[0] not in floating)
         """Of one node, besides a pod slot."""
         self.total: Resources = (*resources, (PODS, 1000))
-        """What shares and limits count: floating resources, pods and all members too."""
+        """With floating resources, pods and all members, as limits count it."""
         self.amounts = dict(self.total)
         self.cpus, self.gpus = self.amounts.get(CPU, 0), self.amounts.get(GPU, 0)
         self.parts: tuple[Ask, ...] = ()

@@ -28,7 +28,7 @@ class Lines:
         self.asks: dict[Ask, int] = {}
         """How many queues have a line for each."""
         self.entries: dict[Job, Entry] = {}
-        self._demands: dict[str, dict[str, dict[str, int]]] = {}
+        self._demands: dict[str, dict[str, tuple[frozenset[Ask], dict[str, dict[str, int]]]]] = {}
         self._heads: dict[str, dict[int, list[Entry]]] = {}
 
     def put(self, job: Job, ask: Ask) -> None:
@@ -85,13 +85,16 @@ class Lines:
             by_tier[tier] = sorted([line[0] for line in self.tiers[tier][queue].values()])
         return by_tier[tier]
 
-    def demand(self, queue: str) -> dict[str, dict[str, int]]:
-        """What its waiting jobs ask for together, by the pool that they name."""
-        if queue not in self._demands:
-            by_pool = self._demands[queue] = {}
+    def demand(self, queue: str, pool: str, misfits: frozenset[Ask]) -> dict[str, dict[str, int]]:
+        """What its waiting jobs ask for together, by the pool that they name, without the `misfits` of `pool`."""
+        known = self._demands.setdefault(queue, {})
+        if pool not in known or known[pool][0] != misfits:
+            by_pool: dict[str, dict[str, int]] = {}
             for ask, line in self.of_queue(queue):
-                added(by_pool.setdefault(ask.pool, {}), ask.total, len(line))
-        return self._demands[queue]
+                if ask not in misfits:
+                    added(by_pool.setdefault(ask.pool, {}), ask.total, len(line))
+            known[pool] = misfits, by_pool
+        return known[pool][1]
 
     def in_order(self, queue: str) -> Iterator[Entry]:
         tiers = (self.tiers[tier].get(queue, {}) for tier in sorted(self.tiers, reverse=True))

@@ -89,9 +89,12 @@ class Shares:
             for account, amounts in accounts.items():
                 if account.pool == self._pool and not account.borrowed:
                     added(wanted.setdefault(self.path(queue)[-1], {}), amounts.items())
+        mask = index.nodes.pools.get(self._pool, 0)
+        misfits = frozenset(ask for ask in index.lines.asks if not index.nodes.capable(ask, mask))
         for queue in index.lines.queues:
-            standing = index.queues.standing(queue)
-            for pool, amounts in index.lines.demand(queue).items() if standing.cordoned_at is None else ():
+            if (standing := index.queues.standing(queue)).cordoned_at is not None:
+                continue
+            for pool, amounts in index.lines.demand(queue, self._pool, misfits).items():
                 if (pool or standing.pool) in ("", self._pool):
                     added(wanted.setdefault(self.path(queue)[-1], {}), amounts.items())
         self._gather(self.root, wanted)
