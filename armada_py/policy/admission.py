@@ -17,6 +17,7 @@ from armada_py.policy.index import Index
 from armada_py.policy.seating import Forming, Seating
 from armada_py.spec.names import check_client_id, check_names
 from armada_py.spec.terms import After
+from armada_py.state import gangs
 from armada_py.state.model import Job, JobSet, Tombstone
 from armada_py.text import quoted
 
@@ -55,6 +56,7 @@ class Admission:
         self._set_problems: dict[JobSet, str] = {}
         self._offers: dict[tuple[str, Ask], list[str] | _Refusal] = {}
         self._parents: dict[After, _Parents] = {}
+        self._awaited: set[Job] = set()
         self.count = 0
         """Of the jobs that have been judged, or will be once the log has been read to its ends."""
         self.unsettled = False
@@ -176,11 +178,30 @@ class Admission:
     def _fault_of_gang(self, gang: Forming) -> _Refusal | None:
         if not (members := gang.members_if_whole()):
             return None
-        for after in dict.fromkeys(filter(None, (member.shape.terms.after for member in members))):
-            if not self._parents_of(after).live.isdisjoint(members):
-                return _Refusal("one member of its gang is after another, but they all start together")
+        if self._waits_for_itself(members):
+            return _Refusal("one member of its gang is after another, but they all start together")
         offer = self._offer(members[0].job_set.queue, self._index.asks.of_all(members))
         return offer if isinstance(offer, _Refusal) else None
+
+    def _waits_for_itself(self, members: list[Job]) -> bool:
+        """Directly, or through other jobs and their gangs. With the same parents for all, that is a plain cycle."""
+        is_awaited = any(member in self._awaited or member.id in self._index.graph.watching for member in members)
+        if not is_awaited or len({member.shape.terms.after for member in members}) == 1:
+            return False
+        forming = {job: gang for gang in self._seating.gangs.values() for job in gang.ranks.values()}
+        own, reached, unread, read = set(members), set(members), list(members), set[After]()
+        while unread:
+            if not (after := unread.pop().shape.terms.after) or after in read:
+                continue
+            read.add(after)
+            if not own.isdisjoint(parents := self._parents_of(after).live):
+                return True
+            for parent in parents:
+                if parent not in reached and not (parent.runs or parent.cancel):
+                    fellows = forming[parent].ranks.values() if parent in forming else gangs.members_of(parent)
+                    reached.update(fellows)
+                    unread += fellows
+        return False
 
     def _is_id_taken(self, job: Job) -> bool:
         for partition in self._state.partitions:
@@ -222,5 +243,6 @@ class Admission:
                 self.strands = self.strands or not is_met(parent.on, found.outcome)
             elif original or not parent.outcome:
                 missing = missing or original or parent.job_id
+        self._awaited |= live
         self._parents[after] = _Parents(originals, live, missing)
         return self._parents[after]
