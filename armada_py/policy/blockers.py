@@ -100,6 +100,8 @@ class Blockers:
         index, placement = self._index, self._placement
         if (cordoned := index.queues.standing(queue).cordoned_at) is not None:
             return Blocker("cordon", f"queue {quoted(cordoned)} is cordoned")
+        if self._feasibility.is_over_limits(queue, ask):
+            return Blocker("limit", self._feasibility.obstacle(queue, ask))
         if not (pools := self._feasibility.pools(queue, ask)):
             return Blocker("no_nodes", self._lack_of_nodes(queue, ask))
         desks = [desk for pool in pools if (desk := placement.desks.get(pool)) and desk.capable(ask)]
@@ -111,6 +113,8 @@ class Blockers:
             meter = next(filter(None, meters))
             amount = ask.amounts[meter.resource]
             message = f"needs {amount_of(meter.resource, amount)}; {limit_of(meter)}"
+            if amount > meter.most:
+                return Blocker("limit", f"{message}, so it waits for the pool or the limit to grow")
             if meter.kept_for and meter.used + amount <= meter.most:
                 return Blocker("limit", f"{message}, and what is left is kept for job {meter.kept_for.id}")
             return Blocker("limit", f"{message}, and {format_milli(meter.resource, meter.used)} is taken")

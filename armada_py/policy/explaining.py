@@ -120,7 +120,8 @@ class Explainer:
             failure = f"run {len(job.runs)} ended ({run.ending.cause}){_said(run.ending.message)}"
             return Blocker("retry_delay", f"it is backing off, since {failure}", job.not_before_ns)
         if job.not_before_ns:
-            return Blocker("not_before", "the time before which it may not start has not come", job.not_before_ns)
+            message = f"it may not start before {moment(job.not_before_ns):%Y-%m-%d %H:%M:%S} UTC"
+            return Blocker("not_before", message, job.not_before_ns)
         return None
 
     def _standings(self, queue: str, pools: list[str]) -> list[str]:

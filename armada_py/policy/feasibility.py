@@ -66,13 +66,18 @@ class Feasibility:
         has_nodes = any(pool in index.nodes.pools for pool in homes)
         return any(index.pools[pool].autoscaling or not has_nodes for pool in homes_with_room)
 
+    def is_over_limits(self, queue: str, ask: Ask) -> bool:
+        """Whether it is, all by itself, in every pool."""
+        pools = (*self._index.homes(queue, ask), *self._index.lenders(queue, ask))
+        return bool(pools) and all(self._excess(queue, ask, pool) for pool in pools)
+
     def obstacle(self, queue: str, ask: Ask) -> str:
         """For a job that no pool could hold."""
         index, subject = self._index, "its gang needs" if ask.parts else "it needs"
         excesses = {
             pool: self._excess(queue, ask, pool) for pool in (*index.homes(queue, ask), *index.lenders(queue, ask))
         }
-        if excesses and all(excesses.values()):
+        if self.is_over_limits(queue, ask):
             meter = max(filter(None, excesses.values()), key=lambda each: each.most)
             return f"{subject} {amount_of(meter.resource, ask.amounts[meter.resource])}, and {limit_of(meter)}"
         pools = [pool for pool, excess in excesses.items() if not excess]
@@ -80,6 +85,8 @@ class Feasibility:
         place = f" in {listed(pools, 'pool')}" if mask.bit_count() < len(index.nodes.rooms) else ""
         if not mask:
             return f"there is no node{place}"
+        if ask.label and not mask & index.nodes.labelled(ask.label):
+            return f"its gang must share one value of the label {quoted(ask.label)}, and no node{place} has that label"
         for part in dict.fromkeys(ask.members):
             if not index.nodes.capable(part, mask):
                 return self._too_much(part, mask, place)

@@ -52,17 +52,19 @@ class Selector(NamedTuple):
         numbers = [int(text) for text in (value, *self.values) if text and _WHOLE_NUMBER.fullmatch(text)]
         return len(numbers) == 2 and (numbers[0] > numbers[1] if self.operator == "Gt" else numbers[0] < numbers[1])
 
-    def __str__(self) -> str:
+    def objection(self) -> str:
+        """What a node that does not match is like, to follow "3 nodes"."""
         subject = "a name" if self.key == NODE_NAME else f"the label {self.key}"
         values = " or ".join(self.values[:5]) + " and more" * (len(self.values) > 5)
+        named = f"the name {values}" if self.key == NODE_NAME else f"{subject}={values}"
         phrases = {
-            "In": f"the name {values}" if self.key == NODE_NAME else f"{subject}={values}",
-            "NotIn": f"{subject} other than {values}",
-            "DoesNotExist": f"no label {self.key}",
-            "Gt": f"{subject} above {values}",
-            "Lt": f"{subject} below {values}",
+            "In": f"without {named}",
+            "NotIn": f"with {named} (avoided)",
+            "DoesNotExist": f"with {subject} (avoided)",
+            "Gt": f"without {subject} above {values}",
+            "Lt": f"without {subject} below {values}",
         }
-        return printable(phrases.get(self.operator, subject)[:200])
+        return printable(phrases.get(self.operator, f"without {subject}")[:200])
 
 
 class Constraints(NamedTuple):
@@ -75,7 +77,7 @@ class Constraints(NamedTuple):
         """What rules the node out, to follow "3 nodes", or "" if nothing does."""
         for selector in self.required:
             if not selector.matches(name, labels):
-                return f"without {selector}"
+                return selector.objection()
         if self.alternatives and not any(
             selectors and all(each.matches(name, labels) for each in selectors) for selectors in self.alternatives
         ):
