@@ -269,7 +269,10 @@ class Placement:
             self.wake_ns = min(self.wake_ns, at_ns)
             lineup.failed_claims = MAX_FAILED_CLAIMS
             return False
-        if len(self.draft.promises) >= MAX_PROMISES or self._fits_elsewhere(desk, queue, ask):
+        if len(self.draft.promises) >= MAX_PROMISES:
+            lineup.failed_claims = MAX_FAILED_CLAIMS
+            return False
+        if self._fits_elsewhere(desk, queue, ask):
             return False
         if not (claim := desk.preemption.claim(queue, ask, desk.mask)):
             lineup.failed_claims += 1
