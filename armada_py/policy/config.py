@@ -38,7 +38,7 @@ class Pool(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         for resource, text in self.floating.items():
-            if resource in ("", CPU, MEMORY, GPU, PODS):
+            if resource in ("", CPU, MEMORY, GPU, "gpu", PODS):
                 raise FieldError(("floating", resource), f"{quoted(resource)} cannot float, since nodes have it")
             as_milli(text, ("floating", resource))
 

@@ -192,7 +192,10 @@ def _amount(resource: str, value: object, where: Where) -> str:
 
 
 def _resources(value: object, where: Where) -> dict[str, str]:
-    return {name: _amount(name, amount, (*where, name)) for name, amount in values.as_mapping(value, where).items()}
+    amounts = values.as_mapping(value, where)
+    if "gpu" in amounts:
+        raise FieldError((*where, "gpu"), f'here a GPU is "{GPU}". Write that, or give gpu beside resources.')
+    return {name: _amount(name, amount, (*where, name)) for name, amount in amounts.items()}
 
 
 def _env(value: object, where: Where) -> dict[str, str]:
@@ -225,8 +228,13 @@ def _priority(value: object, where: Where) -> int:
     return rounded_priority(priority)
 
 
+def _listed(value: object, where: Where) -> tuple[str, ...]:
+    """Taken for one word, `a,b` would match no node or taint, and nothing would say so."""
+    return planning.as_words(planning.split_commas(value), where)
+
+
 def _tolerations(value: object, where: Where) -> tuple[str, ...]:
-    taints = planning.as_words(value, where)
+    taints = _listed(value, where)
     for index, taint in enumerate(taints):
         parse_taint(taint, (*where, index))
     return taints
@@ -267,7 +275,7 @@ _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "pool": values.as_text,
     "node_selector": values.as_text_mapping,
     "tolerations": _tolerations,
-    "avoid_nodes": planning.as_words,
+    "avoid_nodes": _listed,
     "priority": _priority,
     "priority_class": values.as_text,
     "client_id": values.as_text,

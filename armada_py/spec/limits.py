@@ -5,9 +5,18 @@ from typing import NamedTuple
 
 from armada_py.spec import values
 from armada_py.spec.fields import FieldError, Where
-from armada_py.spec.quantities import GPU
+from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
+from armada_py.spec.rules import check_amount
+from armada_py.text import quoted
 
 _SHORT_NAMES = {"gpu": GPU}
+_LOOKALIKES = {
+    **dict.fromkeys(("cpu", "cpus", "core", "cores"), CPU),
+    **dict.fromkeys(("memory", "mem", "ram"), MEMORY),
+    **dict.fromkeys(("gpu", "gpus"), "gpu"),
+    **dict.fromkeys(("pod", "pods", "jobs"), PODS),
+}
+"""Any name can be a resource, so a limit on one of these would be accepted and hold nothing back."""
 
 
 class Limit(NamedTuple):
@@ -34,8 +43,11 @@ def parse_limits(limits: Mapping[str, str], where: Where) -> list[Limit]:
 def _limit(resource: str, text: str, where: Where) -> Limit:
     if not resource:
         raise FieldError(where, "a resource needs a name")
+    if (meant := _LOOKALIKES.get(resource.lower(), resource)) != resource:
+        raise FieldError(where, f"{quoted(resource)} is not a resource. Did you mean {quoted(meant)}?")
     if not text.endswith("%"):
-        return Limit(resource, values.as_milli(text, where))
+        milli = values.as_milli(text, where)
+        return Limit(resource, check_amount(resource, text, where) if milli and resource == MEMORY else milli)
     percent = values.as_number(text[:-1], where, "a number before the %")
     if not 0 <= percent <= 100:
         raise values.wrong_type(text, where, "a percentage from 0% to 100%")

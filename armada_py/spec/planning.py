@@ -13,12 +13,19 @@ from armada_py.text import quoted, suggestion
 MAX_ARRAY = 1_000_000
 
 _RANGE = re.compile(r" *([0-9]{1,10})(?: *- *([0-9]{1,10})(?: *: *([0-9]{1,10}))?)? *")
+_THOUSANDS = re.compile(r" *(?:[0-9]+ *- *)?(?:[1-9][0-9]?(?:,[0-9]{3})|[1-9][0-9]{0,2}(?:,0[0-9]{2})+) *")
+"""Such as `2,500`, `100,000` or `1-1,000`, and not `100,200`."""
+_MAX_BARE_SECONDS = 10**7
+"""A longer number is more likely a date such as 20270301, or a Unix time."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_YEAR = 2200
 
 
 def as_array(value: object, where: Where) -> int | Sequence[int]:
     """A count; or the indexes, as a range, a list, or text such as `1-100`, `0-30:10` or `2,4,7-9`."""
+    if isinstance(value, str) and _THOUSANDS.fullmatch(value):
+        advice = f"Write {value.strip().replace(',', '')}, or put a space after a comma that parts indexes."
+        raise FieldError(where, f"a comma in {quoted(value)} could mark thousands. {advice}")
     if isinstance(value, str) and re.search("[0-9] *[-,]", value):
         parts = [_range(part, value, where) for part in value.split(",") if part.strip()]
     elif isinstance(value, range):
@@ -72,11 +79,19 @@ def as_words(value: object, where: Where) -> tuple[str, ...]:
     return words
 
 
+def split_commas(value: object) -> object:
+    """Text with commas in it as a list, which is how flags take one."""
+    return [word.strip() for word in value.split(",")] if isinstance(value, str) and "," in value else value
+
+
 def as_moment(value: object, where: Where) -> datetime:
     """A date and time, local unless it names a zone; or a length of time from now."""
+    if _is_long_number(value):
+        advice = "Write a time such as 2027-03-01T22:00, or a length with its unit."
+        raise FieldError(where, f"{quoted(str(value))} could be a date, a Unix time or seconds from now. {advice}")
     try:
         if isinstance(value, str) and re.match(" *[0-9]{4}-", value):
-            value = datetime.fromisoformat(value.strip().upper())
+            value = datetime.fromisoformat(re.sub(" *UTC$", "Z", value.strip().upper()))
         elif not isinstance(value, datetime):
             seconds = value.total_seconds() if isinstance(value, timedelta) else values.as_whole_seconds(value, where)
             value = datetime.now(UTC) + timedelta(seconds=seconds)
@@ -88,12 +103,20 @@ def as_moment(value: object, where: Where) -> datetime:
     return moment
 
 
+def _is_long_number(value: object) -> bool:
+    try:
+        return values.as_number(value, ()) >= _MAX_BARE_SECONDS
+    except FieldError:
+        return False
+
+
 def nanoseconds_of(moment: datetime) -> int:
     return max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0)
 
 
 def as_retry_on(value: object, where: Where) -> tuple[str | int, ...]:
     """Causes and exit codes."""
+    value = split_commas(value)
     items = [value] if isinstance(value, str | int) else values.as_list(value, where)
     return tuple(_retry_cause(item, (*where, index)) for index, item in enumerate(items))
 

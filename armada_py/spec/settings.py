@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from armada_py.spec import values
-from armada_py.spec.fields import FieldError, Keys, OnUnknown, Where, is_null
+from armada_py.spec.fields import FieldError, Keys, OnUnknown, Where, camel_case, is_null
 
 
 def as_setting(annotation: Any, value: object, where: Where, on_unknown: OnUnknown) -> Any:
@@ -73,14 +73,14 @@ def _first_that_fits(members: tuple[Any, ...], value: object, where: Where, on_u
 
 def _struct(cls: type[msgspec.Struct], value: object, where: Where, on_unknown: OnUnknown) -> msgspec.Struct:
     fields = msgspec.structs.fields(cls)
-    keys = Keys((), aliases={field.encode_name: field.name for field in fields})
-    found = keys.match(values.as_mapping(value, where), where, on_unknown)
+    keys = Keys((), aliases={camel_case(field.encode_name): field.name for field in fields})
+    found = {} if is_null(value) else keys.match(values.as_mapping(value, where), where, on_unknown)
     arguments = {}
     for field in fields:
         if field.name in found:
             arguments[field.name] = as_setting(field.type, *found[field.name], on_unknown)
         elif field.required:
-            raise FieldError(where, f'"{field.encode_name}" is missing')
+            raise FieldError(where, f'"{camel_case(field.encode_name)}" is missing')
     try:
         return cls(**arguments)
     except FieldError as error:

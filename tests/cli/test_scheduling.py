@@ -133,6 +133,7 @@ def test_the_lines_of_a_file_make_an_array(server, tmp_path):
         ),
         (["run", "--items-from", os.devnull, "--", "true"], "", "has no lines"),
         (["create", "queue", "q", "--limit", "cpu=lots"], "", 'limits.cpu: "lots" is not a quantity'),
+        (["create", "queue", "q", "--limit", "cpus=4"], "", 'Did you mean "cpu"?'),
         (["create", "queue", "q", "--pool", "gpu"], "", '"gpu" is not a pool'),
         (["create", "queue", "q", "--parent", "nobody"], "", 'queue "nobody" does not exist'),
         (["rerun", "default"], "", "name a queue and a job set"),

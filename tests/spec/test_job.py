@@ -75,6 +75,11 @@ def test_priority_is_rounded_and_clamped(given, kept):
         ({"array": "1-3,3"}, "array: an index is given twice"),
         ({"array": "0-1000000"}, "array: has more than the limit"),
         ({"array": range(10**12)}, "array: has more than the limit"),
+        ({"array": "2,500"}, 'array: a comma in "2,500" could mark thousands. Write 2500, or'),
+        ({"array": "1-100,000"}, "array: a comma in"),
+        ({"not_before": "20270301"}, 'not_before: "20270301" could be a date, a Unix time or seconds'),
+        ({"not_before": 1_800_000_000}, 'not_before: "1800000000" could be a date'),
+        ({"resources": {"gpu": 1}}, 'resources.gpu: here a GPU is "nvidia.com/gpu"'),
         ({"array": []}, "array: must not be empty"),
         ({"items": []}, "items: must not be empty"),
         ({"items": ["a"], "array": 2}, "items: cannot stand beside array"),
@@ -143,3 +148,18 @@ def test_describing_a_job_imports_neither_yaml_nor_kubernetes():
         "print([name for name in ('yaml', 'armada_client') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("field", "typed", "meant"),
+    [
+        ("avoid_nodes", "n1, n2", ["n1", "n2"]),
+        ("tolerations", "gpu,team=ml", ["gpu", "team=ml"]),
+        ("retry_on", "75,timeout", [75, "timeout"]),
+        ("array", "100,200", [100, 200]),
+        ("array", "2, 500", [2, 500]),
+        ("not_before", "2027-03-01 22:00 UTC", "2027-03-01T22:00+00:00"),
+    ],
+)
+def test_a_value_may_be_typed_as_on_a_command_line(field, typed, meant):
+    assert JobSpec("true", retries=1, **{field: typed}) == JobSpec("true", retries=1, **{field: meant})

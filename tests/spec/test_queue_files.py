@@ -54,6 +54,9 @@ def test_parents_come_first_and_our_own_keys_are_read(write):
         ("name: a\npermissions:\n- subjects: [{kind: Team}]", "3: permissions[0].subjects[0].kind: expected one of"),
         ("name: a\n---\nname: a", '3: name: an earlier document defines "a" too'),
         ("name: a\nparent: b\n---\nname: b\nparent: a", '5: parent: "b" would be under itself'),
+        ("name: a\nlimits: {gpus: 8}", '2: limits.gpus: "gpus" is not a resource. Did you mean "gpu"?'),
+        ("name: a\nlimits: {CPU: 8}", '2: limits.CPU: "CPU" is not a resource. Did you mean "cpu"?'),
+        ("name: a\nlimits: {memory: 64}", '2: limits.memory: "64" is less than 1Mi'),
         ("name: a\nlimits: {cpu: 120%}", "2: limits.cpu: expected a percentage from 0% to 100%"),
     ],
 )

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from armada_py.errors import InvalidInputError
+from armada_py.policy.config import SchedulerConfig
 from armada_py.spec.document import load_settings
 
 
@@ -67,3 +68,18 @@ def test_an_error_names_file_line_and_cause(write, text, message):
     with pytest.raises(InvalidInputError) as error:
         load_settings(write(text, "c.yaml"), Settings)
     assert str(error.value) == f"c.yaml:{message}"
+
+
+def test_a_name_with_nothing_under_it_has_the_defaults(write):
+    config, _ = load_settings(write("pools:\n  gpu:\n"), SchedulerConfig)
+    assert list(config.all_pools) == ["default", "gpu"]
+
+
+def test_a_key_is_suggested_as_the_manual_spells_it(write):
+    _, [warning] = load_settings(write("priorityClases: {}"), SchedulerConfig)
+    assert warning.endswith('Did you mean "priorityClasses"?')
+
+
+def test_gpus_cannot_float_under_their_short_name(write):
+    with pytest.raises(InvalidInputError, match='"gpu" cannot float'):
+        load_settings(write("pools: {default: {floating: {gpu: 2}}}"), SchedulerConfig)
