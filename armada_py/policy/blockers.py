@@ -120,7 +120,8 @@ class Blockers:
             return Blocker("limit", f"{message}, and {format_milli(meter.resource, meter.used)} is taken")
         if any(self._draft.find(ask, desk.mask) for desk in allowed):
             return self._of_rate(queue, ask) or Blocker("turn", "there is room, and the jobs before it are starting")
-        return self._of_room(ask, sum(index.nodes.pools[desk.pool] for desk in allowed))
+        closed = set(pools) - {desk.pool for desk in desks}
+        return self._of_room(ask, sum(index.nodes.pools[pool] for pool in closed | {desk.pool for desk in allowed}))
 
     def _of_rate(self, queue: str, ask: Ask) -> Blocker | None:
         rates, config, count = self._placement.rates, self._index.config, len(ask.members)
@@ -202,6 +203,8 @@ class Blockers:
             obstacle += f"; it waits for {listed(growing, 'pool')} to grow"
         elif not index.nodes.rooms:
             return "no node has joined yet"
+        elif any(pool in index.nodes.pools for pool in homes):
+            obstacle += "; it waits for other nodes to join"
         return obstacle + _unnamed_pools(index.state, index.nodes.pools.keys() - index.pools.keys())
 
     def _names(self, chosen: list[int]) -> str:
