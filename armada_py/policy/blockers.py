@@ -100,6 +100,8 @@ class Blockers:
         index, placement = self._index, self._placement
         if (cordoned := index.queues.standing(queue).cordoned_at) is not None:
             return Blocker("cordon", f"queue {quoted(cordoned)} is cordoned")
+        if self._feasibility.is_over_limits(queue, ask):
+            return Blocker("limit", self._feasibility.obstacle(queue, ask))
         if not (pools := self._feasibility.pools(queue, ask)):
             return Blocker("no_nodes", self._lack_of_nodes(queue, ask))
         desks = [desk for pool in pools if (desk := placement.desks.get(pool)) and desk.capable(ask)]
@@ -111,12 +113,15 @@ class Blockers:
             meter = next(filter(None, meters))
             amount = ask.amounts[meter.resource]
             message = f"needs {amount_of(meter.resource, amount)}; {limit_of(meter)}"
+            if amount > meter.most:
+                return Blocker("limit", f"{message}, so it waits for the pool or the limit to grow")
             if meter.kept_for and meter.used + amount <= meter.most:
                 return Blocker("limit", f"{message}, and what is left is kept for job {meter.kept_for.id}")
             return Blocker("limit", f"{message}, and {format_milli(meter.resource, meter.used)} is taken")
         if any(self._draft.find(ask, desk.mask) for desk in allowed):
             return self._of_rate(queue, ask) or Blocker("turn", "there is room, and the jobs before it are starting")
-        return self._of_room(ask, sum(index.nodes.pools[desk.pool] for desk in allowed))
+        closed = set(pools) - {desk.pool for desk in desks}
+        return self._of_room(ask, sum(index.nodes.pools[pool] for pool in closed | {desk.pool for desk in allowed}))
 
     def _of_rate(self, queue: str, ask: Ask) -> Blocker | None:
         rates, config, count = self._placement.rates, self._index.config, len(ask.members)
@@ -198,6 +203,8 @@ class Blockers:
             obstacle += f"; it waits for {listed(growing, 'pool')} to grow"
         elif not index.nodes.rooms:
             return "no node has joined yet"
+        elif any(pool in index.nodes.pools for pool in homes):
+            obstacle += "; it waits for other nodes to join"
         return obstacle + _unnamed_pools(index.state, index.nodes.pools.keys() - index.pools.keys())
 
     def _names(self, chosen: list[int]) -> str:
