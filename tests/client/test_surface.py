@@ -26,13 +26,16 @@ def members(kind):
 def surface():
     for name in armada_py.__all__:
         kind = getattr(armada_py, name)
+        if inspect.isfunction(kind):
+            yield f"{name}{arguments(kind)}"
+            continue
         if issubclass(kind, Exception):
             yield f"{name} is {', '.join(base.__name__ for base in kind.__bases__)}"
         elif issubclass(kind, enum.Enum):
             yield f"{name} is one of {', '.join(kind)}"
         elif issubclass(kind, msgspec.Struct):
             yield f"{name} has the keys {', '.join(kind.__struct_encode_fields__)}"
-        elif not name.endswith("Handle"):
+        elif not name.endswith(("Handle", "Moment", "Outcomes")):  # Callers are given these, and never make one.
             yield f"{name}{arguments(kind)}"
         for attribute, member in members(kind).items():
             if inspect.isfunction(member):
