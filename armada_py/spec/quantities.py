@@ -8,6 +8,7 @@ from armada_py.text import quoted
 
 CPU = "cpu"
 MEMORY = "memory"
+DISK = "ephemeral-storage"
 GPU = "nvidia.com/gpu"
 PODS = "pods"
 """Every run takes one. A node that does not say how many it has has any number."""
@@ -22,7 +23,7 @@ _NEAR_QUANTITY = re.compile(rf"({_NUMBER}) *(?:([KMGTP])(I?)B?|B|BYTES|CPUS?|COR
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY_UNITS = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _BYTE_UNITS = _BINARY_UNITS | {suffix: 10**power for suffix, power in _POWERS_OF_TEN.items() if power >= 0}
-_BYTE_RESOURCES = (MEMORY, "ephemeral-storage", "hugepages-")
+_BYTE_RESOURCES = (MEMORY, DISK, "hugepages-")
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) *(ms|[smhd]) *")
