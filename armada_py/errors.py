@@ -17,6 +17,10 @@ class AuthenticationError(ArmadaError):
     """The token is missing or wrong."""
 
 
+class PermissionDeniedError(ArmadaError):
+    """The server knows the caller, who may not do this. Nothing was changed."""
+
+
 class UnavailableError(ArmadaError):
     """The server, log or views could not be reached. The call may have taken effect, and is safe to repeat."""
 

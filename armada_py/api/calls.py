@@ -238,6 +238,8 @@ class ListJobs(Stream[JobPage], frozen=True):
     job_set: str | None = None
     states: tuple[JobState, ...] = ()
     limit: int | None = None
+    among: tuple[str, ...] | None = None
+    """Only in these queues."""
 
     def after(self, _answer: JobPage) -> None:
         return None

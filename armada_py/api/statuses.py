@@ -7,6 +7,7 @@ from armada_py.errors import (
     AuthenticationError,
     InvalidInputError,
     NotFoundError,
+    PermissionDeniedError,
     StorageError,
     UnavailableError,
 )
@@ -18,6 +19,7 @@ _CODES: dict[type[ArmadaError], StatusCode] = {
     InvalidInputError: StatusCode.INVALID_ARGUMENT,
     NotFoundError: StatusCode.NOT_FOUND,
     AuthenticationError: StatusCode.UNAUTHENTICATED,
+    PermissionDeniedError: StatusCode.PERMISSION_DENIED,
     UnavailableError: StatusCode.UNAVAILABLE,
     StorageError: StatusCode.INTERNAL,
 }

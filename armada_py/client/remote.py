@@ -20,7 +20,6 @@ from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, error_for
 from armada_py.client.arguments import check_folder, check_optional_text
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, UnavailableError
-from armada_py.state.model import DEFAULT_QUEUE
 from armada_py.text import printable, quoted
 
 R = TypeVar("R")
@@ -119,7 +118,7 @@ class RemoteApi:
     async def call(self, request: calls.Call[R]) -> R:
         if isinstance(request, calls.Submit) and not self._has_answered:
             # Only we can repeat a submit under the same ids, so learn first that there is a server to wait for.
-            await self.call(calls.CheckQueue(DEFAULT_QUEUE))
+            await self.call(calls.ListNodes())
         data, outage = _encode(request), _Outage()
         while True:
             try:

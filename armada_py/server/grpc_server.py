@@ -1,30 +1,28 @@
-"""gRPC: Armada's services and ours on one port. Every call passes through `_Gate`, which checks the token."""
+"""gRPC: Armada's services and ours on one port. Every call passes through the gate."""
 
 import contextlib
-import hmac
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from typing import Any
 
 import grpc
 import msgspec
-from armada_client.armada import event_pb2, health_pb2, job_pb2, submit_pb2
 from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from armada_py import logs
 from armada_py.api import calls
-from armada_py.api.folder import owner_name
+from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, code_for
-from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError
-from armada_py.server import armada_jobs, armada_queues, armada_submit, service
-from armada_py.server.core import Core
+from armada_py.errors import ArmadaError, InvalidInputError
+from armada_py.server import service
+from armada_py.server.armada_routes import ARMADA_METHODS, ARMADA_SERVICES
+from armada_py.server.gate import Gate, Route
 from armada_py.server.ports import address_of, usable_port
 from armada_py.server.settings import LOOPBACK, Settings
 from armada_py.server.tls import Certificate, certificate_for
 
 USUAL_PORT = 50051
-ANONYMOUS = "anonymous"
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port, and get half of the calls.
@@ -38,88 +36,11 @@ _MAX_STATUS_BYTES = 2000  # Escaped, it must fit in 8 KiB of headers.
 _STOP_GRACE_S = 1
 
 
-async def _health(_core: Core, _request: object, _user: str) -> health_pb2.HealthCheckResponse:
-    return health_pb2.HealthCheckResponse(status=health_pb2.HealthCheckResponse.SERVING)
-
-
-# By method name, which no two of Armada's services use for different things.
-ARMADA_METHODS: dict[str, service.Answerer | service.Streamer] = {
-    "SubmitJobs": armada_submit.submit_jobs,
-    "CancelJobs": armada_submit.cancel_jobs,
-    "CancelJobSet": armada_submit.cancel_job_set,
-    "ReprioritizeJobs": armada_submit.reprioritize_jobs,
-    "PreemptJobs": armada_submit.preempt_jobs,
-    "CreateQueue": armada_queues.put_queue,
-    "UpdateQueue": armada_queues.put_queue,
-    "CreateQueues": armada_queues.create_queues,
-    "UpdateQueues": armada_queues.update_queues,
-    "DeleteQueue": armada_queues.delete_queue,
-    "GetQueue": armada_queues.get_queue,
-    "GetQueues": armada_queues.get_queues,
-    "CordonQueue": armada_queues.cordon_queue,
-    "UncordonQueue": armada_queues.uncordon_queue,
-    "CancelOnQueue": armada_queues.cancel_on_queue,
-    "PreemptOnQueue": armada_queues.preempt_on_queue,
-    "GetJobSetEvents": armada_jobs.get_job_set_events,
-    "Watch": armada_jobs.watch,
-    "GetJobStatus": armada_jobs.get_job_status,
-    "GetJobStatusUsingExternalJobUri": armada_jobs.get_job_status_by_uri,
-    "GetJobDetails": armada_jobs.get_job_details,
-    "GetJobErrors": armada_jobs.get_job_errors,
-    "GetJobRunDetails": armada_jobs.get_run_details,
-    "GetActiveQueues": armada_jobs.get_active_queues,
-    "Health": _health,
-}
-ARMADA_SERVICES = (
-    submit_pb2.DESCRIPTOR.services_by_name["Submit"],
-    submit_pb2.DESCRIPTOR.services_by_name["QueueService"],
-    event_pb2.DESCRIPTOR.services_by_name["Event"],
-    job_pb2.DESCRIPTOR.services_by_name["Jobs"],
-)
-
-
-class _Gate:
-    def __init__(self, core: Core, token: str, allow_anonymous: bool) -> None:
-        self._core = core
-        self._credential = f"bearer {token}".encode()
-        self._allow_anonymous = allow_anonymous
-        self._owner = owner_name()
-
-    def handler(
-        self, function: Any, streams: bool, decode: Callable[[bytes], Any], encode: Callable[[Any], bytes]
-    ) -> Any:
-        async def answer(data: bytes, context: Any) -> bytes:
-            async with _reporting_errors(context):
-                user = self._caller(context)
-                return encode(await function(self._core, _decoded(decode, data), user))
-
-        async def stream(data: bytes, context: Any) -> AsyncGenerator[bytes]:
-            async with _reporting_errors(context):
-                user = self._caller(context)
-                await context.send_initial_metadata((SERVED,))
-                async with contextlib.aclosing(function(self._core, _decoded(decode, data), user)) as answers:
-                    async for each in answers:
-                        yield encode(each)
-
-        return grpc.unary_stream_rpc_method_handler(stream) if streams else grpc.unary_unary_rpc_method_handler(answer)
-
-    def _caller(self, context: Any) -> str:
-        header = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
-        scheme, _, secret = header.partition(" ")
-        if hmac.compare_digest(f"{scheme.lower()} {secret.strip()}".encode(), self._credential):
-            return self._owner
-        if self._allow_anonymous:
-            return ANONYMOUS
-        what = "the token is wrong" if header else "a token is needed"
-        raise AuthenticationError(f"{what}: set ARMADA_TOKEN from the file `token` in the server's data folder")
-
-
 @contextlib.asynccontextmanager
-async def serve_grpc(core: Core, settings: Settings) -> AsyncIterator[tuple[str, str]]:
+async def serve_grpc(gate: Gate, folder: DataFolder, settings: Settings) -> AsyncIterator[tuple[str, str]]:
     """Yields the URL for other hosts, and the address for clients that find the server through its data folder."""
-    gate = _Gate(core, core.folder.ensure_token(settings.server_token), settings.allow_anonymous)
     server = grpc.aio.server(handlers=list(_services(gate)), options=_OPTIONS)
-    certificate = certificate_for(core.folder, settings) if settings.uses_tls else None
+    certificate = certificate_for(folder, settings) if settings.uses_tls else None
     port = _listen(server, settings.host, settings.port, certificate)
     url = local = address_of(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host, port)
     if certificate:
@@ -145,10 +66,11 @@ def _listen(server: grpc.aio.Server, host: str, port: int | None, certificate: C
         return _listen(server, host, 0, certificate)  # Another server has just taken the usual one.
 
 
-def _services(gate: _Gate) -> Iterator[grpc.GenericRpcHandler]:
+def _services(gate: Gate) -> Iterator[grpc.GenericRpcHandler]:
     for described in ARMADA_SERVICES:
         handlers = {
-            method.name: gate.handler(
+            method.name: _handler(
+                gate,
                 ARMADA_METHODS[method.name],
                 method.server_streaming,
                 message_factory.GetMessageClass(method.input_type).FromString,
@@ -159,12 +81,35 @@ def _services(gate: _Gate) -> Iterator[grpc.GenericRpcHandler]:
         }
         yield grpc.method_handlers_generic_handler(described.full_name, handlers)
     ours = {
-        kind.__name__: gate.handler(
-            function, kind in service.STREAMS, msgspec.msgpack.Decoder(kind).decode, msgspec.msgpack.encode
+        kind.__name__: _handler(
+            gate, route, kind in service.STREAMS, msgspec.msgpack.Decoder(kind).decode, msgspec.msgpack.encode
         )
-        for kind, function in (service.CALLS | service.STREAMS).items()
+        for kind, route in (service.CALLS | service.STREAMS).items()
     }
     yield grpc.method_handlers_generic_handler(calls.SERVICE, ours)
+
+
+def _handler(
+    gate: Gate, route: Route, streams: bool, decode: Callable[[bytes], Any], encode: Callable[[Any], bytes]
+) -> Any:
+    async def answer(data: bytes, context: Any) -> bytes:
+        async with _reporting_errors(context):
+            caller = await gate.identify(_authorization(context))
+            return encode(await gate.call(route, _decoded(decode, data), caller))
+
+    async def stream(data: bytes, context: Any) -> AsyncGenerator[bytes]:
+        async with _reporting_errors(context):
+            caller = await gate.identify(_authorization(context))
+            await context.send_initial_metadata((SERVED,))
+            async with contextlib.aclosing(gate.stream(route, _decoded(decode, data), caller)) as answers:
+                async for each in answers:
+                    yield encode(each)
+
+    return grpc.unary_stream_rpc_method_handler(stream) if streams else grpc.unary_unary_rpc_method_handler(answer)
+
+
+def _authorization(context: Any) -> str:
+    return next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
 
 
 def _decoded(decode: Callable[[bytes], Any], data: bytes) -> Any:

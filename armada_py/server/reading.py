@@ -55,7 +55,7 @@ async def list_jobs(core: Core, request: calls.ListJobs, _user: str) -> AsyncGen
     if request.limit is not None and not 0 < request.limit <= MAX_INT:
         raise InvalidInputError(f"limit: {request.limit} is not a count from 1 up")
     await core.fresh_views()
-    where = JobFilter(request.queue, request.job_set, request.states)
+    where = JobFilter(request.queue, request.job_set, request.states, request.among)
     if request.queue is not None and not any((await core.queries.counts(JobFilter(request.queue))).values()):
         core.queue(request.queue)
     total = sum((await core.queries.counts(where)).values())

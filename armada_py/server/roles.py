@@ -18,6 +18,7 @@ from armada_py.policy.index import Index
 from armada_py.scheduler.candidate import Candidate
 from armada_py.server.backends import Backends
 from armada_py.server.core import Core, within_bound
+from armada_py.server.gate import Gate
 from armada_py.server.grpc_server import serve_grpc
 from armada_py.server.service import DirectApi
 from armada_py.server.settings import Settings
@@ -168,7 +169,9 @@ class _Assembly:
         if Role.EXECUTOR in self._roles:
             vitals.agent = await stack.enter_async_context(contextlib.aclosing(self._agent(signals)))
         if Role.SERVER in self._roles:
-            self._running.url, self._local_url = await stack.enter_async_context(serve_grpc(core, self._settings))
+            vitals.gate = Gate(core, self._settings)
+            serving = serve_grpc(vitals.gate, self._folder, self._settings)
+            self._running.url, self._local_url = await stack.enter_async_context(serving)
         stack.callback(core.watchers.close, f"the server on {self._folder} has stopped")
 
     def _agent(self, signals: Signals) -> Agent:

@@ -1,7 +1,7 @@
-"""Our own service: which function answers each call."""
+"""Our own service: which function answers each call, and what the caller needs."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator
+from typing import TypeVar
 
 from armada_py.api import calls, executor_calls
 from armada_py.api.folder import owner_name
@@ -16,62 +16,65 @@ from armada_py.server import (
     steering,
     submitting,
 )
+from armada_py.server.auth import special
+from armada_py.server.auth.callers import Permission, Verb
+from armada_py.server.auth.needs import AS_EXECUTOR, ON_OWN_RUN, SIGNED_IN, on_jobs, on_queue, permission
 from armada_py.server.core import Core
+from armada_py.server.gate import Route
 
 R = TypeVar("R")
 
-Answerer = Callable[[Core, Any, str], Awaitable[Any]]
-Streamer = Callable[[Core, Any, str], AsyncGenerator[Any]]
-"""Both take the core, the request and the caller's name."""
+_OVER_EXECUTORS = permission(Permission.UPDATE_EXECUTOR_SETTINGS)
 
-CALLS: dict[type, Answerer] = {
-    calls.Submit: submitting.submit,
-    calls.DryRun: explaining.dry_run,
-    calls.Rerun: rerunning.rerun,
-    calls.Why: explaining.why,
-    calls.Cancel: steering.cancel,
-    calls.CancelJobSet: steering.cancel_job_set,
-    calls.Reprioritize: steering.reprioritize,
-    calls.ReprioritizeJobSet: steering.reprioritize_job_set,
-    calls.Preempt: steering.preempt,
-    calls.PutQueue: queues.put_queue,
-    calls.DeleteQueue: queues.delete_queue,
-    calls.CheckQueue: queues.check_queue,
-    calls.ListQueues: queues.list_queues,
-    calls.ListNodes: reading.list_nodes,
-    calls.GetJob: reading.get_job,
-    calls.GetRuns: reading.get_runs,
-    calls.RebuildViews: reading.rebuild_views,
-    calls.GetStatus: reading.get_status,
-    calls.CordonExecutor: executors.cordon,
-    calls.RemoveExecutor: executors.remove,
-    executor_calls.Join: executors.join,
-    executor_calls.Renew: executors.renew,
-    executor_calls.Report: executors.report,
-    executor_calls.PutOutput: executors.put_output,
+CALLS: dict[type, Route] = {
+    calls.Submit: Route(submitting.submit, special.SUBMITTING),
+    calls.DryRun: Route(explaining.dry_run, special.SUBMITTING),
+    calls.Rerun: Route(rerunning.rerun, special.RERUNNING),
+    calls.Why: Route(explaining.why, on_jobs(Verb.WATCH, "job_id")),
+    calls.Cancel: Route(steering.cancel, on_jobs(Verb.CANCEL, "job_ids")),
+    calls.CancelJobSet: Route(steering.cancel_job_set, on_queue(Verb.CANCEL)),
+    calls.Reprioritize: Route(steering.reprioritize, on_jobs(Verb.REPRIORITIZE, "job_ids")),
+    calls.ReprioritizeJobSet: Route(steering.reprioritize_job_set, on_queue(Verb.REPRIORITIZE)),
+    calls.Preempt: Route(steering.preempt, on_jobs(Verb.PREEMPT, "job_ids")),
+    calls.PutQueue: Route(queues.put_queue, special.PUTTING_QUEUE),
+    calls.DeleteQueue: Route(queues.delete_queue, permission(Permission.DELETE_QUEUE)),
+    calls.CheckQueue: Route(queues.check_queue, on_queue(Verb.SUBMIT, "name")),
+    calls.ListQueues: Route(queues.list_queues, special.SEEN_QUEUES),
+    calls.ListNodes: Route(reading.list_nodes, SIGNED_IN),
+    calls.GetJob: Route(reading.get_job, on_jobs(Verb.WATCH, "job_id")),
+    calls.GetRuns: Route(reading.get_runs, on_jobs(Verb.WATCH, "job_id")),
+    calls.RebuildViews: Route(reading.rebuild_views, permission(Permission.ADMIN)),
+    calls.GetStatus: Route(reading.get_status, SIGNED_IN),
+    calls.CordonExecutor: Route(executors.cordon, _OVER_EXECUTORS),
+    calls.RemoveExecutor: Route(executors.remove, _OVER_EXECUTORS),
+    executor_calls.Join: Route(executors.join, AS_EXECUTOR),
+    executor_calls.Renew: Route(executors.renew, AS_EXECUTOR),
+    executor_calls.Report: Route(executors.report, AS_EXECUTOR),
+    executor_calls.PutOutput: Route(executors.put_output, ON_OWN_RUN),
 }
-STREAMS: dict[type, Streamer] = {
-    calls.ListJobs: reading.list_jobs,
-    calls.ReadLog: reading.read_log,
-    calls.FollowJobs: following.follow_jobs,
-    calls.FollowJobSet: following.follow_job_set,
-    calls.ReadOutput: following.output,
-    calls.ReadEvents: event_streams.read_events,
-    calls.DrainExecutor: executors.drain,
-    executor_calls.FollowLeases: executors.follow_leases,
+STREAMS: dict[type, Route] = {
+    calls.ListJobs: Route(reading.list_jobs, special.LISTING_JOBS),
+    calls.ReadLog: Route(reading.read_log, permission(Permission.READ_LOG)),
+    calls.FollowJobs: Route(following.follow_jobs, on_jobs(Verb.WATCH, "job_ids")),
+    calls.FollowJobSet: Route(following.follow_job_set, on_queue(Verb.WATCH)),
+    calls.ReadOutput: Route(following.output, on_jobs(Verb.WATCH, "job_id")),
+    calls.ReadEvents: Route(event_streams.read_events, on_queue(Verb.WATCH)),
+    calls.DrainExecutor: Route(executors.drain, _OVER_EXECUTORS),
+    executor_calls.FollowLeases: Route(executors.follow_leases, AS_EXECUTOR),
 }
 
 
 class DirectApi:
-    """The service for a caller on the core's own event loop, with nothing in between."""
+    """The service for a caller on the core's own event loop, who holds the data folder and so may do anything."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._user = owner_name()
 
     async def call(self, request: calls.Call[R]) -> R:
-        answer: R = await CALLS[type(request)](self._core, request, self._user)
+        answer: R = await CALLS[type(request)].handler(self._core, request, self._user)
         return answer
 
     def stream(self, request: calls.Stream[R]) -> AsyncGenerator[R]:
-        return STREAMS[type(request)](self._core, request, self._user)
+        answers: AsyncGenerator[R] = STREAMS[type(request)].handler(self._core, request, self._user)
+        return answers

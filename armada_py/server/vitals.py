@@ -11,6 +11,7 @@ from armada_py.events.message import Cursor, Position
 from armada_py.executor.agent import Agent
 from armada_py.log.follower import Follower
 from armada_py.scheduler.candidate import Candidate
+from armada_py.server.gate import Gate
 from armada_py.views.ingester import Ingester
 from armada_py.views.store import Positions, Views
 
@@ -31,6 +32,7 @@ class Vitals:
         self.ingester: Ingester | None = None
         self.candidate: Candidate | None = None
         self.agent: Agent | None = None
+        self.gate: Gate | None = None
         self._unread: dict[int, tuple[Cursor, float]] = {}
         """For each partition that is behind, an end that it has not reached, and when we first saw that."""
 

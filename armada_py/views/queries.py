@@ -26,14 +26,16 @@ _NEWEST_FIRST = ", ".join(f"{column} DESC" for column in _ORDER)
 _EVENT_PAGE = 16
 _MOST_QUEUES_MERGED = 8
 
-_Range = dict[str, str]
-"""Conditions, each with its parameter, under which one index gives jobs in the order of submission."""
+_Range = dict[str, Any]
+"""Conditions, each with its parameter or a tuple of them, under which one index gives jobs in the order of submission."""
 
 
 class JobFilter(msgspec.Struct, frozen=True):
     queue: str | None = None
     job_set: str | None = None
     states: tuple[JobState, ...] = ()
+    among: tuple[str, ...] | None = None
+    """Only in these queues. It counts where `queue` is not given."""
 
 
 class Queries:
@@ -68,6 +70,10 @@ class Queries:
         by_id = {job[0].job_id: job for job in sorted(found, key=lambda job: _standing(job[0]))}
         return {job_id: by_id[job_id] for job_id in job_ids if job_id in by_id}
 
+    async def queues_of(self, job_ids: Sequence[str]) -> list[tuple[str, str]]:
+        """Each id with its queue, for every job that has one of them."""
+        return await self._by_keys("SELECT job_id, queue FROM jobs WHERE job_id", job_ids)
+
     async def jobs_by_external_uri(self, queue: str, job_set: str, uri: str) -> list[JobRow]:
         sql = (
             f"SELECT {_COLUMNS} FROM jobs"
@@ -93,6 +99,9 @@ class Queries:
         conditions = " AND ".join(condition for condition, value in matches.items() if value is not None) or "TRUE"
         sums = ", ".join(f"coalesce(sum({state}), 0)" for state in JobState)
         parameters = [value for value in matches.values() if value is not None]
+        if where.queue is None and where.among is not None:
+            conditions += f" AND queue IN ({marks(len(where.among))})" if where.among else " AND FALSE"
+            parameters += where.among
         [row] = await self._query(f"SELECT {sums} FROM job_sets WHERE {conditions}", parameters)
         return {
             state: int(count)
@@ -116,6 +125,12 @@ class Queries:
     async def _ranges(self, where: JobFilter) -> list[_Range]:
         """An index is of no use for a column unless both or neither concatenate it, so the planner has one to pick."""
         states = [state.value for state in dict.fromkeys(where.states or JobState)]
+        if where.queue is None and where.among is not None:
+            if len(where.among) <= _MOST_QUEUES_MERGED:
+                each = [JobFilter(queue, where.job_set, where.states) for queue in where.among]
+                return [one for narrower in each for one in await self._ranges(narrower)]
+            among = {f"queue || '' IN ({marks(len(where.among))})": where.among}
+            return [one | among for one in await self._ranges(JobFilter(None, where.job_set, where.states))]
         if where.job_set is None:
             if where.queue is None:
                 return [{"state || '' = ?": state} for state in states]
@@ -147,8 +162,12 @@ def _first(columns: str, ranges: list[_Range], after: Sequence[Any] | None, coun
     ordered = f"ORDER BY {_NEWEST_FIRST if after is None else _KEY} LIMIT ?"
     one = " AND ".join([f"SELECT {columns} FROM jobs WHERE duplicate_of = ''", *ranges[0], *later])
     merged = " UNION ALL ".join([f"SELECT * FROM ({one} {ordered}) AS one"] * len(ranges))
-    parameters = [value for each in ranges for value in (*each.values(), *(after or ()), count)]
+    parameters = [value for each in ranges for value in (*_flat(each), *(after or ()), count)]
     return f"{merged} {ordered}", [*parameters, count]
+
+
+def _flat(conditions: _Range) -> list[str]:
+    return [value for each in conditions.values() for value in (each if isinstance(each, tuple) else (each,))]
 
 
 def _standing(job: JobRow) -> tuple[bool, int, int, int]:

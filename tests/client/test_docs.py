@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from armada_py.server.grpc_server import ARMADA_METHODS
+from armada_py.server.armada_routes import ARMADA_METHODS
 from tests.commands import ROOT, serving
 
 ENDINGS = {

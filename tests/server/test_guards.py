@@ -13,7 +13,7 @@ from armada_py import AuthenticationError, Client
 from armada_py.api import calls
 from armada_py.events import Event, EventSequence, build
 from armada_py.server import service
-from armada_py.server.grpc_server import ARMADA_SERVICES
+from armada_py.server.armada_routes import ARMADA_SERVICES
 from tests.commands import armada, serving
 from tests.server.stock import channel_to, item, status_of, submit
 

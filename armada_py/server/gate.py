@@ -1,0 +1,57 @@
+"""The one way from a port to a handler, for gRPC and HTTP alike: who is calling, and whether they may."""
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+
+import msgspec
+
+from armada_py.server.auth.access import Access
+from armada_py.server.auth.callers import Caller
+from armada_py.server.auth.identities import Identities
+from armada_py.server.auth.needs import WITHHELD, Check, Need
+from armada_py.server.core import Core
+from armada_py.server.settings import Settings
+
+
+class Route(msgspec.Struct, frozen=True):
+    handler: Callable[[Core, Any, str], Any]
+    """Takes the core, the request and the name of the caller. A coroutine function, or an async generator."""
+    need: Need
+
+
+class Gate:
+    def __init__(self, core: Core, settings: Settings) -> None:
+        self._core = core
+        self._identities = Identities(core, settings)
+
+    async def identify(self, authorization: str) -> Caller:
+        """Takes the header's value, or "". Call it before a request's body is read or decoded."""
+        return await self._identities.identify(authorization)
+
+    async def call(self, route: Route, request: object, caller: Caller) -> Any:
+        access, request = await self._admit(route.need, request, caller)
+        return await _checked(route.need.after, access, await route.handler(self._core, request, caller.name))
+
+    async def stream(self, route: Route, request: object, caller: Caller) -> AsyncGenerator[Any]:
+        access, request = await self._admit(route.need, request, caller)
+        async with contextlib.aclosing(route.handler(self._core, request, caller.name)) as answers:
+            async for answer in answers:
+                access.recheck()
+                if (shown := await _checked(route.need.after, access, answer)) is not WITHHELD:
+                    yield shown
+
+    async def _admit(self, need: Need, request: object, caller: Caller) -> tuple[Access, object]:
+        access = Access(self._core, caller)
+        if caller.executor and not need.admits_executors:
+            raise access.refusal("can only act as that executor")
+        if not caller.is_admin:
+            await self._core.fresh_state()
+        return access, await _checked(need.before, access, request)
+
+
+async def _checked(check: Check | None, access: Access, value: object) -> object:
+    if check is None or access.caller.is_admin:
+        return value
+    replaced = await check(access, value)
+    return value if replaced is None else replaced
