@@ -21,6 +21,15 @@ class PermissionDeniedError(ArmadaError):
     """The server knows the caller, who may not do this. Nothing was changed."""
 
 
+class LimitError(ArmadaError):
+    """The request passes one of the server's limits, and none of it was taken."""
+
+    def __init__(self, message: str, retry_after_s: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+        """Set only if waiting this long is all that is needed."""
+
+
 class UnavailableError(ArmadaError):
     """The server, log or views could not be reached. The call may have taken effect, and is safe to repeat."""
 

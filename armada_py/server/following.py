@@ -5,15 +5,13 @@ import contextlib
 from collections.abc import AsyncGenerator, Iterable, Iterator
 
 from armada_py.api import calls
-from armada_py.api.executor_calls import LOCAL_EXECUTOR
 from armada_py.errors import NotFoundError
-from armada_py.executor.output import read_output
 from armada_py.server.core import Core
 from armada_py.server.reading import get_runs, known_job_set, unknown_jobs
+from armada_py.server.stored_output import stored_output
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.views.info import JobInfo, JobSetInfo, describe, job_info
-from armada_py.views.outputs import Frames
 from armada_py.views.queries import PAGE
 
 _GATHER_JOBS_S = 0.02
@@ -110,7 +108,7 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
                 while True:
                     # A run ends only once its output is stored, so ask first and read second.
                     is_final = not may_grow(attempt)
-                    frames, offset = await _stored_output(core, executor, run_id, offset)
+                    frames, offset = await stored_output(core, executor, run_id, offset)
                     if frames:
                         yield calls.OutputPage(attempt, frames, offset)
                     elif is_final:
@@ -120,9 +118,3 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
             if not request.follow:
                 return
             attempt, offset = attempt + 1, 0
-
-
-async def _stored_output(core: Core, executor: str, run_id: str, offset: int) -> tuple[Frames, int]:
-    if executor == LOCAL_EXECUTOR:
-        return await asyncio.to_thread(read_output, core.backends.local_executor_folder, run_id, offset)
-    return await core.outputs.read(run_id, offset)

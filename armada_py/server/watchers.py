@@ -5,11 +5,15 @@ A watcher holds a flag and a set of jobs, never a queue: a slow one holds up nob
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
+from contextvars import ContextVar
 
 from armada_py.errors import UnavailableError
 from armada_py.state.fold import Folded
 from armada_py.state.model import Job
+
+before_waiting: ContextVar[Callable[[], Awaitable[None]] | None] = ContextVar("before_waiting", default=None)
+"""A transport that gathers a stream's answers sets this, to send what it holds when no more are at hand."""
 
 
 class Watcher:
@@ -25,6 +29,8 @@ class Watcher:
 
     async def changes(self) -> list[Job]:
         """Waits for news since the last call. Returns the jobs that changed, of those watched by id or by executor."""
+        if flush := before_waiting.get():
+            await flush()
         if not self._watchers.closed_because:
             await self._flag.wait()
         if self._watchers.closed_because and not self._jobs:
