@@ -13,7 +13,7 @@ from armada_py.spec.fields import Keys, OnUnknown, Where, folded
 M = TypeVar("M", bound=Message)
 
 # Go embeds these structs, so YAML has their keys one level higher than protobuf does.
-_INLINED = frozenset({"volumeSource", "localObjectReference", "handler", "ephemeralContainerCommon"})
+INLINED = frozenset({"volumeSource", "localObjectReference", "handler", "ephemeralContainerCommon"})
 _FILE_MODES = frozenset({"mode", "defaultMode"})
 _INT_RANGES = {
     FieldDescriptor.TYPE_INT32: (-(2**31), 2**31 - 1),
@@ -42,7 +42,7 @@ def _layout(descriptor: Any) -> tuple[Keys, dict[str, tuple[str, Any]]]:
     """A message's keys, and for each the inlined struct that holds it, if any, and its field."""
     fields: dict[str, tuple[str, Any]] = {}
     for field in descriptor.fields:
-        if field.name in _INLINED:
+        if field.name in INLINED:
             fields |= {inner.name: (field.name, inner) for inner in field.message_type.fields}
         else:
             fields[field.name] = ("", field)
