@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 import grpc
 import msgspec
 
+from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, error_for
 from armada_py.client.arguments import check_folder, check_optional_text
-from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, UnavailableError
+from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, LimitError, UnavailableError
 from armada_py.text import printable, quoted
 
 R = TypeVar("R")
@@ -28,6 +29,7 @@ PATIENCE_S = 30.0
 """How long a server that has answered before may be away. One that never has is reported at once."""
 _NEW_OUTAGE_S = 30.0
 """No try takes this long to fail, so a stream that lasted so long was working."""
+_NOTICEABLE_WAIT_S = 5
 _FIRST_DELAY_S = 0.02
 _LONGEST_DELAY_S = 0.5
 _URL = re.compile(
@@ -47,6 +49,7 @@ _OPTIONS = (
     ("grpc.min_reconnect_backoff_ms", 10_000),  # This is how gRPC spells a connect timeout.
 )
 _BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_TOO_LARGE = re.compile(r"larger than max \((\d+) vs\. (\d+)\)")
 _AS_PRINTED = "the tls:// URL that the server printed"
 _UNTRUSTED = {
     "CERTIFICATE_VERIFY_FAILED": f"is not trusted. Use {_AS_PRINTED}, or name its authority in ARMADA_TLS_CA",
@@ -126,6 +129,12 @@ class RemoteApi:
                     answer = await channel.unary_unary(_path(request))(data, metadata=self._metadata)
             except UnavailableError as error:
                 await outage.wait(error, self._has_answered)
+            except LimitError as error:
+                if error.retry_after_s is None:
+                    raise
+                if error.retry_after_s > _NOTICEABLE_WAIT_S:
+                    logs.warning("waiting to submit", cause=str(error))
+                await asyncio.sleep(error.retry_after_s)
             else:
                 self._has_answered = True
                 result: R = _decoder(type(request)).decode(answer)
@@ -198,9 +207,11 @@ class RemoteApi:
         details = printable(error.details() or "")
         if _is_the_servers_word(error):
             self._has_answered = True
-            return error_for(error.code(), details)
+            return error_for(error.code(), details, tuple(error.trailing_metadata()))
         if error.code() in _BROKEN:
             return self._unreachable(details)
+        if sizes := _TOO_LARGE.search(details):
+            return LimitError(f"the request has {int(sizes[1]):,} bytes, and limits.requestSize is {int(sizes[2]):,}")
         if error.code() is grpc.StatusCode.UNIMPLEMENTED:
             return ArmadaError(f"the server at {self._address} is not armada-py, or is too old for this call")
         return error_for(error.code(), f"{self._address}: {details}")

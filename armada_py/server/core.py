@@ -13,6 +13,7 @@ from armada_py.log.follower import Follower
 from armada_py.log.signals import OutputGrew, Signals, ViewsWritten
 from armada_py.policy.index import Index
 from armada_py.server.backends import Backends
+from armada_py.server.limits import Limiter
 from armada_py.server.watchers import Watchers
 from armada_py.spec.names import no_such_queue
 from armada_py.state.model import JobSet, Queue
@@ -48,6 +49,7 @@ class Core:
         self.status = status
         """None where a folder is only being read."""
         self.watchers = Watchers()
+        self.limiter = Limiter(backends.settings.limits, follower)
         self.client_id_lock = asyncio.Lock()
         self.dry_run_lock = asyncio.Lock()
         self._progress = Progress(views, signals)
@@ -57,6 +59,7 @@ class Core:
     def listening(self) -> Iterator[None]:
         with (
             self.follower.listening(self.watchers.on_batch),
+            self.follower.listening(self.limiter.on_batch),
             self.signals.hearing(ViewsWritten, self._progress.on_written),
             self.signals.hearing(OutputGrew, lambda signal: self.watchers.tell(signal.run_id)),
         ):

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from armada_py.api.executor_calls import FollowLeases
 from armada_py.server.auth.access import Access
 from armada_py.server.auth.callers import Caller
 from armada_py.server.auth.identities import Identities
@@ -35,7 +36,11 @@ class Gate:
 
     async def stream(self, route: Route, request: object, caller: Caller) -> AsyncGenerator[Any]:
         access, request = await self._admit(route.need, request, caller)
-        async with contextlib.aclosing(route.handler(self._core, request, caller.name)) as answers:
+        async with contextlib.AsyncExitStack() as stack:
+            if not (caller.executor or isinstance(request, FollowLeases)):  # Watchers must not crowd executors out.
+                stack.enter_context(self._core.limiter.stream(caller.name))
+            answers = route.handler(self._core, request, caller.name)
+            stack.push_async_callback(answers.aclose)
             async for answer in answers:
                 access.recheck()
                 if (shown := await _checked(route.need.after, access, answer)) is not WITHHELD:

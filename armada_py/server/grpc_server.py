@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
-from armada_py.api.statuses import SERVED, code_for
+from armada_py.api.statuses import SERVED, code_for, metadata_for
 from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.server import service
 from armada_py.server.armada_routes import ARMADA_METHODS, ARMADA_SERVICES
@@ -26,7 +26,6 @@ USUAL_PORT = 50051
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port, and get half of the calls.
-    ("grpc.max_receive_message_length", calls.MAX_REQUEST_BYTES),
     # Clients ping to find out that a connection has been cut, and so do we.
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.keepalive_permit_without_calls", 1),
@@ -39,7 +38,8 @@ _STOP_GRACE_S = 1
 @contextlib.asynccontextmanager
 async def serve_grpc(gate: Gate, folder: DataFolder, settings: Settings) -> AsyncIterator[tuple[str, str]]:
     """Yields the URL for other hosts, and the address for clients that find the server through its data folder."""
-    server = grpc.aio.server(handlers=list(_services(gate)), options=_OPTIONS)
+    options = (*_OPTIONS, ("grpc.max_receive_message_length", settings.limits.request_bytes))
+    server = grpc.aio.server(handlers=list(_services(gate)), options=options)
     certificate = certificate_for(folder, settings) if settings.uses_tls else None
     port = _listen(server, settings.host, settings.port, certificate)
     url = local = address_of(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host, port)
@@ -125,7 +125,7 @@ async def _reporting_errors(context: Any) -> AsyncIterator[None]:
         yield
     except ArmadaError as error:
         details = str(error).encode(errors="replace")[:_MAX_STATUS_BYTES].decode(errors="ignore")
-        await context.abort(code_for(error), details, (SERVED,))
+        await context.abort(code_for(error), details, metadata_for(error))
     except Exception as error:
         logs.error("a call failed", exc_info=error)
         await context.abort(grpc.StatusCode.UNKNOWN, "the server hit a bug; its log has the details")

@@ -34,6 +34,7 @@ async def rerun(core: Core, request: calls.Rerun, user: str) -> dict[str, str]:
         chosen = {request.job_set: [job for job in found if not _rerun_of(core, job[0].queue, job[0].job_id)]}
     else:
         chosen = await _named(core, request.job_ids)
+    core.limiter.pace(user, sum(map(len, chosen.values())))  # Once, so that waiting never cuts a rerun in two.
     reruns: dict[str, str] = {}
     for (queue, job_set), jobs in chosen.items():
         everything = await _with_followers(core, queue, job_set, jobs)
@@ -116,7 +117,7 @@ async def _submit_again(core: Core, queue: str, job_set: str, jobs: list[ShapedJ
                     parent.job_id, parent.outcome = latest, ""
             events.append(Event(submitJob=body))
         originals |= await publish_submits(
-            core, [build.sequence(queue, job_set, events, time.time_ns(), user)], expected
+            core, [build.sequence(queue, job_set, events, time.time_ns(), user)], expected, is_paced=False
         )
     return {old: originals.get(new, new) for old, new in reruns.items()}
 

@@ -14,6 +14,7 @@ from armada_py.log.protocol import MAX_PARTITIONS
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.policy.config import SchedulerConfig
+from armada_py.server.limits import Limits
 from armada_py.spec.fields import FieldError
 from armada_py.views.database import adapter_for
 
@@ -40,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True):
     server_token: str | None = None
     """For several servers that are to take the same one. By default each makes its own."""
     allow_anonymous: bool = False
+    limits: Limits = msgspec.field(default_factory=Limits)
     pulsar: PulsarSettings = msgspec.field(default_factory=PulsarSettings)
     scheduler: SchedulerConfig = msgspec.field(default_factory=SchedulerConfig)
     executor: ExecutorSettings = msgspec.field(default_factory=ExecutorSettings)

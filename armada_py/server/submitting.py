@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.events import EventSequence, build, ids, pb
+from armada_py.events.message import Cursor
 from armada_py.policy.config import config_from
 from armada_py.policy.graph import lookup
 from armada_py.server.core import Core, within_bound
@@ -92,22 +93,30 @@ async def _standings(core: Core, job_ids: list[str], *, follows_duplicates: bool
 
 
 async def publish_submits(
-    core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()
+    core: Core, sequences: Sequence[EventSequence], expected: Container[str] = (), *, is_paced: bool = True
 ) -> dict[str, str]:
     """Returns the original's id for each job that turns out to be a duplicate."""
     await check(core, sequences, expected)
     if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events):
-        await core.publish(sequences)
+        await _publish(core, sequences, is_paced)
         return {}
     # The scheduler would catch a race between two of our own calls too, but its loser would stay on the log.
     async with within_bound("the scheduler has not ruled on the client ids"), core.client_id_lock:
         originals = _drop_known(core, sequences)
         repoint(sequences, originals)
         claimants = [body for each in sequences for event in each.events if (body := event.submitJob).deduplication_id]
-        await core.follower.reach(await core.publish(sequences))
+        await core.follower.reach(await _publish(core, sequences, is_paced))
         originals |= await _verdicts(core, claimants)
     # A job that lost to another of this request goes to whichever job that one lost to.
     return {job_id: originals.get(original, original) for job_id, original in originals.items()}
+
+
+async def _publish(core: Core, sequences: Sequence[EventSequence], is_paced: bool) -> dict[int, Cursor]:
+    with core.limiter.admitting(sequences) as admitted:
+        if is_paced and sequences:
+            core.limiter.pace(sequences[0].user_id, admitted.count)
+        admitted.cursors = cursors = await core.publish(sequences)
+    return cursors
 
 
 def _drop_known(core: Core, sequences: Sequence[EventSequence]) -> dict[str, str]:
