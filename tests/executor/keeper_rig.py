@@ -90,7 +90,7 @@ class Rig:
 
     def output(self, run_id="run", stream=None):
         frames, _ = read_output(self.folder, run_id, 0, 1 << 30)
-        return b"".join(data for number, data in frames if stream in (None, number)).decode()
+        return b"".join(data for number, data in frames if number in ((stream,) if stream else (1, 2))).decode()
 
     async def pids(self, run_id="run", count=1):
         """Waits for the run to print that many pids, one a line."""
