@@ -5,17 +5,21 @@ import os
 import re
 import struct
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from armada_py.errors import InvalidInputError, StorageError
 
 STDOUT = 1
 STDERR = 2
+CLOCK = 3
+"""Such a frame holds the time at which the frames after it were stored."""
 MAX_FRAME_BYTES = 1 << 16
 
 _HEADER = b"armada-output 1\n"
 _FRAME = struct.Struct(">BI")
+_TIME = struct.Struct(">q")
+_CLOCK_STEP_NS = 1_000_000
 _MAX_TAIL_BYTES = 1 << 16
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
@@ -33,11 +37,18 @@ def output_path(folder: Path, run_id: str) -> Path:
     return folder / "output" / file_name(run_id)
 
 
+def time_in(clock_frame: bytes) -> int:
+    """In nanoseconds since 1970."""
+    return int(_TIME.unpack(clock_frame)[0]) if len(clock_frame) == _TIME.size else 0
+
+
 class OutputWriter:
     """Stores at most `limit_bytes` of a run's output (0: all of it): the head as it arrives, the tail at the end."""
 
-    def __init__(self, folder: Path, run_id: str, limit_bytes: int) -> None:
+    def __init__(self, folder: Path, run_id: str, limit_bytes: int, clock_ns: Callable[[], int] = int) -> None:
         self.received_bytes = 0
+        self._clock_ns = clock_ns
+        self._stamped_ns = 0
         self._folder = folder
         self._run_id = run_id
         self._file_bytes = 0
@@ -81,7 +92,9 @@ class OutputWriter:
                 self._tail.popleft()
 
     def _append(self, frames: Iterable[tuple[int, bytes]]) -> bool:
-        encoded = (b"" if self._file_bytes else _HEADER) + _encode(frames)
+        now_ns = self._clock_ns()
+        stamp = [(CLOCK, _TIME.pack(now_ns))] if now_ns >= self._stamped_ns + _CLOCK_STEP_NS else []
+        encoded = (b"" if self._file_bytes else _HEADER) + _encode([*stamp, *frames])
         path = output_path(self._folder, self._run_id)
         try:
             if not self._file_bytes:
@@ -92,6 +105,7 @@ class OutputWriter:
                 os.truncate(path, self._file_bytes)
             return False
         self._file_bytes += len(encoded)
+        self._stamped_ns = now_ns if stamp else self._stamped_ns
         return True
 
 
@@ -158,4 +172,4 @@ def _decode(data: bytes, max_bytes: int) -> tuple[list[tuple[int, bytes]], int]:
 
 
 def _is_frame(stream: int, length: int) -> bool:
-    return stream in (STDOUT, STDERR) and length <= MAX_FRAME_BYTES
+    return stream in (STDOUT, STDERR, CLOCK) and length <= MAX_FRAME_BYTES

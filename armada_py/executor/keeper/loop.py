@@ -113,7 +113,8 @@ class Loop:
     def _handle(self, request: Request, now: float) -> None:
         match request:
             case Start(run_id=run_id) if run_id not in self._runs and run_id not in self._results:
-                capture = Capture(self._selector, OutputWriter(self._folder, run_id, request.output_limit_bytes))
+                writer = OutputWriter(self._folder, run_id, request.output_limit_bytes, time.time_ns)
+                capture = Capture(self._selector, writer)
                 self._runs[run_id] = Run(request, self._folder, self._forest, capture, now)
             case Stop(run_id=run_id) if run_id in self._runs:
                 self._runs[run_id].stop(Cause.STOPPED, "was stopped")
