@@ -8,7 +8,9 @@ from armada_py.text import printable, span
 
 _MAX_CHARACTERS = 500
 _GREY = "#6e7781"
-_COLOURS = {"succeeded": "#1a7f37", "running": "#0969da"} | dict.fromkeys(("failed", "rejected", "preempted"), "#cf222e")
+_COLOURS = {"succeeded": "#1a7f37", "running": "#0969da"} | dict.fromkeys(
+    ("failed", "rejected", "preempted"), "#cf222e"
+)
 _CELL = 'style="text-align:left;padding:2px 8px"'
 
 _glimpses = reprlib.Repr()

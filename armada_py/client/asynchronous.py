@@ -19,7 +19,9 @@ from armada_py.client.arguments import (
     states_of,
     states_to_cancel,
 )
+from armada_py.client.listing import Listing
 from armada_py.client.operations import Operations
+from armada_py.client.progress import Progress, reporting
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.client.submitting import Submission, one_job, requests_for
 from armada_py.spec.job import JobSpec
@@ -64,14 +66,28 @@ class AsyncClient:
         **options: Any,
     ) -> "AsyncJobHandle":
         """Submits a `JobSpec`, or a command with any of `JobSpec`'s fields. Returns once the job is durable."""
-        return (await self.submit_many([one_job(job, options)], queue=queue, job_set=job_set))[0]
+        requests = requests_for([Submission(queue, job_set, [one_job(job, options)])], self._do.default_workdir)
+        return AsyncJobHandle((await home.run(self._do.submit(requests)))[0], self)
 
     async def submit_many(
-        self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
+        self,
+        jobs: Iterable[JobSpec],
+        *,
+        queue: str = DEFAULT_QUEUE,
+        job_set: str = DEFAULT_JOB_SET,
+        progress: Progress = None,
     ) -> list["AsyncJobHandle"]:
-        """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted."""
-        requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
-        return [AsyncJobHandle(job_id, self) for job_id in await home.run(self._do.submit(requests))]
+        """A handle for each job in order, and for each member of an array. If one is wrong, none is submitted.
+
+        `progress` turns the bar on or off, or is called after each batch with the number submitted and the total.
+        """
+        handles: list[AsyncJobHandle] = Listing((), self._do.glance)
+        with reporting(progress) as report:
+            requests = requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))], self._do.default_workdir)
+            async for job_ids in home.iterate_async(self._do.submit_in_steps(requests)):
+                handles += [AsyncJobHandle(job_id, self) for job_id in job_ids]
+                report(len(handles), requests.total)
+        return handles
 
     async def dry_run(
         self, jobs: Iterable[JobSpec], *, queue: str = DEFAULT_QUEUE, job_set: str = DEFAULT_JOB_SET
@@ -181,10 +197,10 @@ class AsyncClient:
         await home.run(self._do.call(calls.DeleteQueue(name)))
 
     async def queues(self) -> list[QueueInfo]:
-        return await home.run(self._do.call(calls.ListQueues()))
+        return await home.run(self._do.listing(calls.ListQueues()))
 
     async def nodes(self) -> list[NodeInfo]:
-        return await home.run(self._do.call(calls.ListNodes()))
+        return await home.run(self._do.listing(calls.ListNodes()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +218,7 @@ class AsyncJobHandle:
         return await home.run(self._client._do.call(calls.Why(self.job_id)))
 
     async def runs(self) -> list[RunInfo]:
-        return await home.run(self._client._do.call(calls.GetRuns(self.job_id)))
+        return await home.run(self._client._do.listing(calls.GetRuns(self.job_id)))
 
     async def wait(self, timeout: float | None = None) -> JobInfo:
         """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""
@@ -224,3 +240,6 @@ class AsyncJobHandle:
 
     async def preempt(self, reason: str = "") -> Outcome:
         return await self._client.preempt(self, reason)
+
+    def _repr_html_(self) -> str | None:
+        return next((info._repr_html_() for info in self._client._do.glance([self])), None)

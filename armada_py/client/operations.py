@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from armada_py.api import calls
-from armada_py.client import submitting
-from armada_py.client.arguments import OutputStream, checked, seconds_of
-from armada_py.errors import InvalidInputError
+from armada_py.client import home, submitting
+from armada_py.client.arguments import JobRef, OutputStream, checked, job_ids_of, seconds_of
+from armada_py.client.listing import Listing
+from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.events import EventSequence
 from armada_py.text import quoted
 from armada_py.views.answers import Preview
@@ -26,6 +27,7 @@ class Operations:
         self._api = api
         self.default_workdir = default_workdir
         self._close = close
+        self.is_embedded = close is None
 
     async def close(self) -> None:
         if self._close:
@@ -38,13 +40,30 @@ class Operations:
         return self._api.stream(checked(request))
 
     async def submit(self, requests: Iterable[list[EventSequence]]) -> list[str]:
-        return [job_id async for job_ids in submitting.submit(self._api, requests) for job_id in job_ids]
+        return [job_id async for job_ids in self.submit_in_steps(requests) for job_id in job_ids]
+
+    def submit_in_steps(self, requests: Iterable[list[EventSequence]]) -> AsyncGenerator[list[str]]:
+        return submitting.submit(self._api, requests)
+
+    async def listing(self, request: calls.Call[list[R]]) -> list[R]:
+        return Listing(await self.call(request))
+
+    def glance(self, jobs: Sequence[JobRef]) -> list[JobInfo]:
+        """For a notebook, from its own thread. Showing a handle must neither fail nor hang, so this may be empty."""
+
+        async def look() -> list[JobInfo]:
+            with contextlib.suppress(ArmadaError, TimeoutError):
+                async with asyncio.timeout(_FIRST_LOOK_S):
+                    return [await self.call(calls.GetJob(job_id)) for job_id in job_ids_of(jobs)]
+            return []
+
+        return home.wait(look())
 
     async def dry_run(self, requests: Iterable[list[EventSequence]]) -> list[Preview]:
-        return await submitting.dry_run(self._api, requests)
+        return Listing(await submitting.dry_run(self._api, requests))
 
     async def jobs(self, request: calls.ListJobs) -> list[JobInfo]:
-        return [job async for page in self.stream(request) for job in page.jobs]
+        return Listing([job async for page in self.stream(request) for job in page.jobs])
 
     async def completions(self, job_ids: list[str], timeout: float | None) -> AsyncGenerator[list[JobInfo]]:
         """Each job once, although a stream that is opened again begins with all that have ended."""
@@ -65,7 +84,7 @@ class Operations:
 
     async def wait(self, job_ids: list[str], timeout: float | None) -> list[JobInfo]:
         ended = {job.job_id: job async for page in self.completions(job_ids, timeout) for job in page}
-        return [ended[job_id] for job_id in job_ids]
+        return Listing(ended[job_id] for job_id in job_ids)
 
     async def wait_for_job_set(self, queue: str, job_set: str, timeout: float | None) -> JobSetInfo:
         deadline, first_look = _deadlines(timeout)

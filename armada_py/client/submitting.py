@@ -18,7 +18,7 @@ from armada_py.text import suggestion
 from armada_py.views.answers import Preview
 
 JOBS_PER_REQUEST = 20_000
-_BYTES_PER_REQUEST = 16 << 20
+_BYTES_PER_REQUEST = 4 << 20
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -36,6 +36,17 @@ class _Spec(NamedTuple):
     has_items: bool
 
 
+class Requests:
+    """Groups of sequences, each small enough for one request, and made only when it is asked for."""
+
+    def __init__(self, groups: Iterator[list[EventSequence]], total: int) -> None:
+        self._groups = groups
+        self.total = total
+
+    def __iter__(self) -> Iterator[list[EventSequence]]:
+        return self._groups
+
+
 def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object]) -> JobSpec:
     """What `submit` was given, as a spec."""
     if isinstance(job, JobSpec) and options:
@@ -51,8 +62,8 @@ def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object
     return spec
 
 
-def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -> Iterator[list[EventSequence]]:
-    """Groups of sequences, each small enough for one request. A wrong job raises before the first is given."""
+def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -> Requests:
+    """A wrong job raises here, before any is sent."""
     batches, specs, new_ids = [], {}, ids.new_job_ids()
     for batch, submission in enumerate(submissions):
         queue, job_set = submission.queue, submission.job_set
@@ -66,7 +77,7 @@ def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -
             job_ids = list(itertools.islice(new_ids, count_of(job)))
             members = templates(job, default_workdir=default_workdir, first_id=job_ids[0])
             specs[batch, index] = _Spec(queue, job_set, job_ids, members, bool(job.gang), bool(job.items))
-    return _grouped(specs, parents_of(batches))
+    return Requests(_grouped(specs, parents_of(batches)), sum(len(spec.job_ids) for spec in specs.values()))
 
 
 def job_ids_in(sequences: Iterable[EventSequence]) -> list[str]:

@@ -11,6 +11,7 @@ from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.executor_calls import FollowLeases, Identity, Join, Orders, Renew
 from armada_py.errors import NotFoundError, UnavailableError
+from armada_py.executor.functions import FunctionFiles
 from armada_py.executor.launches import Launches
 from armada_py.executor.reports import Outbox
 from armada_py.executor.runs import Runs
@@ -48,7 +49,8 @@ class Agent:
         self._outbox = Outbox(api, who)
         self._uploads = Uploads(api, who, folder)
         launches = Launches(settings, self.offer.gpus)
-        self._runs = Runs(folder, launches, self._outbox, on_output or self._uploads, self._may_launch)
+        files = FunctionFiles(api, who, folder)
+        self._runs = Runs(folder, launches, files, self._outbox, on_output or self._uploads, self._may_launch)
         self._is_member = False
         self._term_s = 0.0
         self._launch_until_s = 0.0

@@ -10,8 +10,11 @@ from pathlib import Path
 import msgspec
 
 from armada_py import logs
+from armada_py.api.blob_calls import inputs_of
 from armada_py.api.executor_calls import Lease, Orders
 from armada_py.executor import reports
+from armada_py.executor.functions import FunctionFiles
+from armada_py.executor.keeper import messages
 from armada_py.executor.keeper.handle import Keeper
 from armada_py.executor.keeper.messages import Ended, Output, Report, Started
 from armada_py.executor.keeper.sweep import sweep
@@ -25,6 +28,9 @@ class _Local(msgspec.Struct, eq=False):
 
     lease: Lease
     announced: bool = False
+    is_function: bool = False
+    fetching: bool = False
+    fetched: bool = False
     launched: bool = False
     stopping: bool = False
     over: bool = False
@@ -36,6 +42,7 @@ class Runs:
         self,
         folder: Path,
         launches: Launches,
+        files: FunctionFiles,
         outbox: reports.Outbox,
         output: Uploads | Callable[[str], None],
         may_launch: Callable[[], bool],
@@ -43,6 +50,7 @@ class Runs:
         """`output` either uploads runs' output, or is told when there is more of it in the folder."""
         self._folder = folder
         self._launches = launches
+        self._files = files
         self._outbox = outbox
         self._output = output
         self._may_launch = may_launch
@@ -58,6 +66,7 @@ class Runs:
 
     async def adopt(self, leases: list[Lease]) -> None:
         """Takes over or kills whatever an earlier executor left."""
+        self._files.drop_all_but([lease.run_id for lease in leases])
         self.obey(Orders(leases))
         await self._attach()
 
@@ -67,9 +76,12 @@ class Runs:
             local = self._runs.pop(run_id, None)
             if self._keeper and local and local.launched:
                 (self._keeper.stop if run_id in self._processes else self._keeper.forget)(run_id)
+            if local and local.is_function:
+                self._files.drop(run_id)
             self._progress.set()
         for lease in orders.leases:
-            local = self._runs.get(lease.run_id) or self._runs.setdefault(lease.run_id, _Local(lease, lease.assigned))
+            if (local := self._runs.get(lease.run_id)) is None:
+                local = self._runs[lease.run_id] = _Local(lease, lease.assigned, bool(inputs_of(lease.shape)))
             local.lease = lease
             self._steer(local)
 
@@ -103,6 +115,7 @@ class Runs:
 
     async def close(self) -> None:
         """Whatever still runs goes on under the keeper, for the next executor to adopt."""
+        self._files.close()
         if self._keeper:
             await self._keeper.close()
 
@@ -164,15 +177,32 @@ class Runs:
         if lease.stop or self._leaving:
             self._interrupt(local, "its executor was stopped", may_have_started=False)
         elif obstacle := self._launches.obstacle(lease):
-            local.over = True
-            self._outbox.put(reports.failed(lease, Cause.START_FAILED, obstacle))
+            self._refuse(local, obstacle)
+        elif local.is_function and not local.fetched:
+            self._fetch(local)
         # If GPUs are short, a run that the log has given up is still dying on them.
         elif self._may_launch() and (gpus := self._free_gpus(program_for(lease.shape).gpus)) is not None:
             self._announce(local, urgent=lease.at_most_once)
             if lease.assigned or not lease.at_most_once:  # The log must say that it may have started before it can.
                 local.launched = True
                 self._processes[lease.run_id] = gpus
-                keeper.start(self._launches.start(lease, gpus))
+                start = self._launches.start(lease, gpus)
+                keeper.start(self._files.with_files(lease, start) if local.is_function else start)
+
+    def _refuse(self, local: _Local, obstacle: str) -> None:
+        local.over = True
+        self._outbox.put(reports.failed(local.lease, Cause.START_FAILED, obstacle))
+
+    def _fetch(self, local: _Local) -> None:
+        def fetched(problem: str) -> None:
+            local.fetched = True
+            if problem and not local.over:
+                self._refuse(local, problem)
+            self._steer(local)
+
+        if not local.fetching:
+            local.fetching = True
+            self._files.fetch(local.lease, fetched)
 
     def _announce(self, local: _Local, at_ns: int = 0, *, urgent: bool = False) -> None:
         if not local.announced:
@@ -191,8 +221,16 @@ class Runs:
 
     def _on_ended(self, local: _Local | None, ended: Ended) -> None:
         def report() -> None:
+            # Whoever sees that a run has ended must find its result too.
+            if local and local.is_function and ended.cause in (messages.Cause.SUCCEEDED, messages.Cause.FAILED):
+                self._files.store_result(local.lease, put)
+            else:
+                put("")
+
+        def put(problem: str) -> None:
+            end = msgspec.structs.replace(ended, cause=messages.Cause.FAILED, message=problem) if problem else ended
             if local:
-                self._outbox.put(reports.ended(local.lease, ended), ended.at_ns)
+                self._outbox.put(reports.ended(local.lease, end), ended.at_ns)
 
         freed_gpus = self._processes.pop(ended.run_id, None)
         if local:

@@ -13,12 +13,16 @@ _FIRST_DELAY_S = 0.05
 _LONGEST_DELAY_S = 1.0
 
 
-async def persistently(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
+async def persistently(
+    what: str,
+    attempt: Callable[[], Awaitable[T]],
+    despite: tuple[type[Exception], ...] = (StorageError, UnavailableError),
+) -> T:
     delay_s = _FIRST_DELAY_S
     while True:
         try:
             return await attempt()
-        except (StorageError, UnavailableError) as error:
+        except despite as error:
             if delay_s == _FIRST_DELAY_S:
                 logs.warning(f"cannot {what}; trying until it works", cause=str(error))
         await asyncio.sleep(delay_s)

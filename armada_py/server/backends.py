@@ -13,9 +13,11 @@ from armada_py.log.protocol import Log
 from armada_py.log.sqlite_file import path_in
 from armada_py.server.settings import Settings
 from armada_py.state.snapshot_folder import SnapshotFolder
+from armada_py.views.blobs import Blobs
 from armada_py.views.database import Adapter, Database, adapter_for
 from armada_py.views.outputs import Outputs
 from armada_py.views.projection import Projection
+from armada_py.views.sqlite import Sqlite
 from armada_py.views.store import Views
 
 _PASSWORD = re.compile(r"(?<=://)([^:/@]*):[^/]*(?=@)|(?<=[?&])(?:ssl)?password=[^&]*&?")
@@ -82,3 +84,12 @@ class Backends:
             adapter = adapter_for(str(Path(adapter.name).with_name("output.db")))
         async with contextlib.aclosing(Database(adapter)) as database:
             yield Outputs(database)
+
+    @contextlib.asynccontextmanager
+    async def blobs(self) -> AsyncIterator[Blobs]:
+        """The same for the inputs and results of function jobs."""
+        adapter = self.views_adapter
+        if not adapter.is_shared:
+            adapter = Sqlite(Path(adapter.name).with_name("blobs.db"), durable=True)
+        async with contextlib.aclosing(Database(adapter)) as database:
+            yield Blobs(database)

@@ -8,6 +8,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from armada_py import logs
+from armada_py.api.blob_calls import inputs_of, job_of_result
 from armada_py.api.folder import DataFolder
 from armada_py.errors import ArmadaError, InvalidInputError, StorageError
 from armada_py.events import EventSequence
@@ -24,6 +25,8 @@ from armada_py.server.backends import Backends
 from armada_py.state import snapshot
 from armada_py.state.fold import fold, time_of
 from armada_py.views import ingester, pruning
+from armada_py.views.blobs import Blobs
+from armada_py.views.database import Database
 from armada_py.views.projection import installed_projections
 from armada_py.views.queries import JobFilter, Queries
 
@@ -94,7 +97,10 @@ async def prune_views(backends: Backends, before_ns: int) -> int:
             for run_id in run_ids:
                 output_path(backends.local_executor_folder, run_id).unlink(missing_ok=True)
 
-        return await pruning.prune(views, log, backends.snapshots(log), before_ns, delete_output)
+        count = await pruning.prune(views, log, backends.snapshots(log), before_ns, delete_output)
+        async with backends.blobs() as blobs:
+            await _prune_blobs(blobs, views.database, before_ns)
+        return count
 
 
 async def rebuild_views(backends: Backends) -> int:
@@ -104,6 +110,21 @@ async def rebuild_views(backends: Backends) -> int:
     async with backends.log() as log, backends.views(log, installed_projections()) as views:
         await ingester.rebuild(views, log)
         return sum((await Queries(views.database).counts(JobFilter())).values())
+
+
+async def _prune_blobs(blobs: Blobs, views: Database, before_ns: int) -> None:
+    """Deletes the old ones that belong to no job in the views. Their submitters have died, or lost their server."""
+    if not (old := await blobs.older_than(before_ns)):
+        return
+    needed, after = set[str](), b""
+    while shapes := await views.query(
+        "SELECT digest, data FROM shapes WHERE digest > ? ORDER BY 1 LIMIT 1000", [after]
+    ):
+        needed.update(name for _, shape in shapes for name in inputs_of(shape))
+        after = shapes[-1][0]
+    for owner, name in old:
+        if name not in needed and not await views.query("SELECT 1 FROM jobs WHERE job_id = ?", [job_of_result(name)]):
+            await blobs.delete(owner, [name])
 
 
 def _require_known_views(backends: Backends) -> None:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from armada_py import markup
 from armada_py.state.states import JobState
 
 
@@ -23,6 +24,9 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
+
+    def _repr_html_(self) -> str:
+        return markup.table([self.job_id], ([line] for line in self.lines))
 
 
 class Preview(msgspec.Struct, frozen=True, kw_only=True):

@@ -19,12 +19,14 @@ _ROWS_PER_STATEMENT = (256, 16, 1)
 class Sqlite:
     is_shared = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, durable: bool = False) -> None:
+        """Only what cannot be made again from the log needs to be `durable`."""
+        self._durable = durable
         self.path = path
         self.name = str(path)
 
     def connect(self) -> "SqliteConnection":
-        return SqliteConnection(self.path)
+        return SqliteConnection(self.path, durable=self._durable)
 
     @contextlib.contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -38,8 +40,8 @@ class Sqlite:
 
 
 class SqliteConnection:
-    def __init__(self, path: Path) -> None:
-        self._connection = connect(path, durable=False)
+    def __init__(self, path: Path, *, durable: bool = False) -> None:
+        self._connection = connect(path, durable=durable)
         self._connection.execute("PRAGMA cache_size = -16384")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
