@@ -1,5 +1,7 @@
 """Between Armada's `Queue` message and our own queues."""
 
+from collections.abc import Sequence
+
 from armada_client.armada import submit_pb2 as api
 from google.protobuf.message import DecodeError
 
@@ -22,7 +24,38 @@ def put_request(queue: api.Queue) -> calls.PutQueue:
         subjects = [api.Queue.Permissions.Subject(kind=kind, name=name) for kind, name in owners]
         details.permissions.add(subjects=subjects, verbs=VERBS)
     serialised = details.SerializeToString(deterministic=True)
-    return calls.PutQueue(queue.name, queue.priority_factor, queue.cordoned, dict(queue.labels), serialised)
+    return calls.PutQueue(
+        queue.name, queue.priority_factor, queue.cordoned, dict(queue.labels), serialised, owned_by_default=False
+    )
+
+
+def with_owners(details: bytes, kind: str, names: Sequence[str], *, alone: bool) -> bytes:
+    """Gives every verb to these subjects. If they are to have it `alone`, the other owners of their kind lose it."""
+    message, missing = api_queue(Queue("", details=details)), dict.fromkeys(names)
+    message.ClearField("priority_factor")
+    entries = []
+    for entry in message.permissions:
+        subjects = list(entry.subjects)
+        if set(entry.verbs) >= set(VERBS):
+            subjects = [each for each in subjects if not alone or each.kind != kind or each.name in names]
+            for each in (each for each in subjects if each.kind == kind):
+                missing.pop(each.name, None)
+        if subjects:
+            entries.append(api.Queue.Permissions(subjects=subjects, verbs=entry.verbs))
+    if missing:
+        subjects = [api.Queue.Permissions.Subject(kind=kind, name=name) for name in missing]
+        entries.append(api.Queue.Permissions(subjects=subjects, verbs=VERBS))
+    del message.permissions[:]
+    message.permissions.extend(entries)
+    return message.SerializeToString(deterministic=True)
+
+
+def verbs_by_subject(queue: Queue) -> dict[str, list[str]]:
+    granted: dict[str, set[str]] = {}
+    for entry in api_queue(queue).permissions:
+        for subject in entry.subjects:
+            granted.setdefault(f"{subject.kind}:{subject.name}", set()).update(entry.verbs)
+    return {subject: [verb for verb in VERBS if verb in verbs] for subject, verbs in granted.items()}
 
 
 def api_queue(queue: Queue) -> api.Queue:

@@ -167,6 +167,11 @@ class PutQueue(Call[None], frozen=True):
     pool: str | None = None
     """An empty parent or pool is none."""
     limits: Mapping[str, str] | None = None
+    owners: list[str] | None = None
+    group_owners: list[str] | None = None
+    """They replace the users, and the groups, that have every verb."""
+    owned_by_default: bool = True
+    """Without `owners`, whether the caller is to own a queue that is new or gets new `details`."""
 
 
 class DeleteQueue(Call[bool], frozen=True):

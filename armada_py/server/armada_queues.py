@@ -1,34 +1,39 @@
 """Armada's QueueService. Its Submit service offers most of these calls too."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from armada_client.armada import submit_pb2 as api
 from google.protobuf.empty_pb2 import Empty
 
 from armada_py.api import calls
 from armada_py.api.armada_queues import api_queue, put_request
+from armada_py.api.operator_calls import CancelWhere, PreemptWhere, Selection
 from armada_py.errors import InvalidInputError
-from armada_py.events import build
-from armada_py.server import queues
+from armada_py.server import queues, sweeping
 from armada_py.server.armada_submit import API_STATES
 from armada_py.server.core import Core
-from armada_py.server.steering import ask_across_sets, preemption_of
-from armada_py.state.model import Job
+from armada_py.state.states import JobState
 
 
-async def put_queue(core: Core, request: api.Queue, user: str) -> Empty:
-    """As in Armada, creating and updating are the same."""
+async def create_queue(core: Core, request: api.Queue, user: str) -> Empty:
+    owned = api.Queue(user_owners=[] if request.user_owners else [user])
+    owned.MergeFrom(request)
+    return await update_queue(core, owned, user)
+
+
+async def update_queue(core: Core, request: api.Queue, user: str) -> Empty:
+    """As in Armada, the queue need not exist."""
     await queues.put_queue(core, put_request(request), user)
     return Empty()
 
 
 async def create_queues(core: Core, request: api.QueueList, user: str) -> api.BatchQueueCreateResponse:
-    failures = await _put_each(core, request, user)
+    failures = await _put_each(create_queue, core, request, user)
     return api.BatchQueueCreateResponse(failed_queues=[api.QueueCreateResponse(queue=q, error=e) for q, e in failures])
 
 
 async def update_queues(core: Core, request: api.QueueList, user: str) -> api.BatchQueueUpdateResponse:
-    failures = await _put_each(core, request, user)
+    failures = await _put_each(update_queue, core, request, user)
     return api.BatchQueueUpdateResponse(failed_queues=[api.QueueUpdateResponse(queue=q, error=e) for q, e in failures])
 
 
@@ -62,37 +67,31 @@ async def uncordon_queue(core: Core, request: api.QueueUncordonRequest, user: st
 
 
 async def cancel_on_queue(core: Core, request: api.QueueCancelRequest, user: str) -> Empty:
-    await core.fresh_state()
-    jobs = [
-        job for job in _jobs_on(core, request) if not request.jobStates or API_STATES[job.state] in request.jobStates
-    ]
-    await ask_across_sets(core, ((job.job_set, build.cancel(job.id, "its queue was cleared")) for job in jobs), user)
+    live = {number: state for state, number in API_STATES.items() if not state.ended}
+    if any(number not in live for number in request.jobStates):
+        raise InvalidInputError("jobStates: only QUEUED, LEASED, PENDING and RUNNING jobs can be cancelled")
+    states = tuple(live[number] for number in request.jobStates)
+    await sweeping.cancel_where(core, CancelWhere(_selection(request, states)), user)
     return Empty()
 
 
 async def preempt_on_queue(core: Core, request: api.QueuePreemptRequest, user: str) -> Empty:
-    await core.fresh_state()
-    answers = [(job.job_set, preemption_of(core, job, "its queue was preempted")) for job in _jobs_on(core, request)]
-    await ask_across_sets(core, ((job_set, event) for job_set, event in answers if not isinstance(event, str)), user)
+    await sweeping.preempt_where(core, PreemptWhere(_selection(request, ())), user)
     return Empty()
 
 
-def _jobs_on(core: Core, request: api.QueueCancelRequest | api.QueuePreemptRequest) -> Iterator[Job]:
-    """An empty filter matches everything. A job that holds no room is in no pool."""
-    core.queue(request.name)
-    classes, pools = request.priorityClasses, request.pools
-    job_sets = [each for partition in core.state.partitions for each in partition.job_sets.values()]
-    for job in (job for job_set in job_sets if job_set.queue == request.name for job in job_set.jobs.values()):
-        in_pool = not pools or any(run.pool in pools for run in job.live_runs)
-        if in_pool and (not classes or job.shape.terms.requirements.priority_class in classes):
-            yield job
+def _selection(request: api.QueueCancelRequest | api.QueuePreemptRequest, states: tuple[JobState, ...]) -> Selection:
+    classes, pools = tuple(request.priorityClasses), tuple(request.pools)
+    return Selection((request.name,), priority_classes=classes, pools=pools, states=states)
 
 
-async def _put_each(core: Core, request: api.QueueList, user: str) -> list[tuple[api.Queue, str]]:
+async def _put_each(
+    put: Callable[[Core, api.Queue, str], Awaitable[Empty]], core: Core, request: api.QueueList, user: str
+) -> list[tuple[api.Queue, str]]:
     failures = []
     for queue in request.queues:
         try:
-            await put_queue(core, queue, user)
+            await put(core, queue, user)
         except InvalidInputError as error:
             failures.append((queue, str(error)))
     return failures

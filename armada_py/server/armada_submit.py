@@ -6,14 +6,13 @@ from armada_client.armada import submit_pb2 as api
 from google.protobuf.empty_pb2 import Empty
 
 from armada_py.errors import InvalidInputError
-from armada_py.events import Event, build, ids
+from armada_py.events import Event, build, pb
 from armada_py.server.core import Core
 from armada_py.server.steering import ask, checked_reason
 from armada_py.server.submitting import publish_submits
+from armada_py.spec.armada_rules import submits_of
 from armada_py.spec.job import rounded_priority
 from armada_py.spec.names import check_names
-from armada_py.spec.submit import from_armada_item
-from armada_py.state.lifecycle import FILTER_STATES
 from armada_py.state.states import JobState
 
 API_STATES = {state: api.JobState.Value(state.name) for state in JobState}
@@ -21,12 +20,8 @@ API_STATES = {state: api.JobState.Value(state.name) for state in JobState}
 
 async def submit_jobs(core: Core, request: api.JobSubmitRequest, user: str) -> api.JobSubmitResponse:
     check_names(request.queue, request.job_set_id)
-    events = []
-    for index, (item, job_id) in enumerate(zip(request.job_request_items, ids.new_job_ids(), strict=False)):
-        try:
-            events.append(Event(submitJob=from_armada_item(item, job_id)))
-        except InvalidInputError as error:
-            raise InvalidInputError(f"job {index}: {error}") from None
+    strict = core.backends.settings.jobs.strict
+    events = [Event(submitJob=submit) for submit in submits_of(request, strict=strict)]
     job_ids = [event.submitJob.job_id for event in events]
     originals = await publish_submits(
         core, [build.sequence(request.queue, request.job_set_id, events, time.time_ns(), user)]
@@ -44,12 +39,12 @@ async def cancel_jobs(core: Core, request: api.JobCancelRequest, user: str) -> a
 
 
 async def cancel_job_set(core: Core, request: api.JobSetCancelRequest, user: str) -> Empty:
-    filters = {API_STATES[state]: kind for state, kind in FILTER_STATES.items()}
-    if any(state not in filters for state in request.filter.states):
-        raise InvalidInputError("filter: only QUEUED, LEASED, PENDING and RUNNING jobs can be cancelled")
-    event = build.cancel_set(
-        sorted({filters[state] for state in request.filter.states}), checked_reason(request.reason)
-    )
+    named = request.filter.states
+    if (api.PENDING in named) != (api.RUNNING in named):
+        raise InvalidInputError("filter: PENDING and RUNNING can only be cancelled together")
+    # Armada takes every other state for QUEUED.
+    states = {{api.PENDING: pb.PENDING, api.RUNNING: pb.RUNNING}.get(state, pb.QUEUED) for state in named}
+    event = build.cancel_set(sorted(states), checked_reason(request.reason))
     await _ask(core, request.queue, request.job_set_id, [event], user)
     return Empty()
 

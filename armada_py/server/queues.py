@@ -5,6 +5,7 @@ import time
 from armada_client.armada.submit_pb2 import Queue as Definition
 
 from armada_py.api import calls
+from armada_py.api.armada_queues import verbs_by_subject, with_owners
 from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, pb
 from armada_py.policy.explaining import Explainer
@@ -28,7 +29,7 @@ async def put_queue(core: Core, request: calls.PutQueue, user: str) -> None:
         priority_factor=old.priority_factor if request.priority_factor is None else request.priority_factor,
         cordoned=old.cordoned if request.cordoned is None else request.cordoned,
         labels=old.labels if request.labels is None else request.labels,
-        details=old.details if request.details is None else request.details,
+        details=_details(request, old, user, is_new=request.name not in queues),
         parent=old.parent if request.parent is None else request.parent,
         pool=old.pool if request.pool is None else request.pool,
         limits=old.limits if request.limits is None else request.limits,
@@ -39,6 +40,16 @@ async def put_queue(core: Core, request: calls.PutQueue, user: str) -> None:
     parse_limits(request.limits or {}, ("limits",))
     rules.check_queue(Definition(name=request.name, priority_factor=upserted.priority_factor, labels=upserted.labels))
     await core.publish([build.control([Event(queueUpserted=upserted)], time.time_ns(), user)])
+
+
+def _details(request: calls.PutQueue, old: Queue, user: str, *, is_new: bool) -> bytes:
+    details = old.details if request.details is None else request.details
+    if request.owners is None and request.owned_by_default and (is_new or request.details is not None):
+        details = with_owners(details, "User", [user], alone=False)
+    for kind, names in (("User", request.owners), ("Group", request.group_owners)):
+        if names is not None:
+            details = with_owners(details, kind, names, alone=True)
+    return details
 
 
 async def delete_queue(core: Core, request: calls.DeleteQueue, user: str) -> bool:
@@ -85,6 +96,7 @@ async def list_queues(core: Core, _request: calls.ListQueues, _user: str) -> lis
             actual_share=sum((weights[pool] * share.actual_share for pool, share in pools.items()), 0.0),
             demand=sum((weights[pool] * share.demand for pool, share in pools.items()), 0.0),
             pools=pools,
+            permissions=verbs_by_subject(queue),
         )
 
     return [info(queue) for _, queue in sorted(core.state.control.queues.items())]

@@ -3,18 +3,22 @@
 from collections.abc import AsyncGenerator
 from typing import TypeVar
 
-from armada_py.api import calls, executor_calls
+from armada_py.api import blob_calls, calls, executor_calls, operator_calls, token_calls
 from armada_py.api.folder import owner_name
 from armada_py.server import (
+    blobs,
     event_streams,
     executors,
     explaining,
     following,
     queues,
     reading,
+    reports,
     rerunning,
     steering,
     submitting,
+    sweeping,
+    tokens,
 )
 from armada_py.server.auth import special
 from armada_py.server.auth.callers import Permission, Verb
@@ -28,7 +32,7 @@ _OVER_EXECUTORS = permission(Permission.UPDATE_EXECUTOR_SETTINGS)
 
 CALLS: dict[type, Route] = {
     calls.Submit: Route(submitting.submit, special.SUBMITTING),
-    calls.DryRun: Route(explaining.dry_run, special.SUBMITTING),
+    calls.DryRun: Route(explaining.dry_run, special.DRY_RUNNING),
     calls.Rerun: Route(rerunning.rerun, special.RERUNNING),
     calls.Why: Route(explaining.why, on_jobs(Verb.WATCH, "job_id")),
     calls.Cancel: Route(steering.cancel, on_jobs(Verb.CANCEL, "job_ids")),
@@ -38,7 +42,7 @@ CALLS: dict[type, Route] = {
     calls.Preempt: Route(steering.preempt, on_jobs(Verb.PREEMPT, "job_ids")),
     calls.PutQueue: Route(queues.put_queue, special.PUTTING_QUEUE),
     calls.DeleteQueue: Route(queues.delete_queue, permission(Permission.DELETE_QUEUE)),
-    calls.CheckQueue: Route(queues.check_queue, on_queue(Verb.SUBMIT, "name")),
+    calls.CheckQueue: Route(queues.check_queue, special.KNOWN_QUEUE),
     calls.ListQueues: Route(queues.list_queues, special.SEEN_QUEUES),
     calls.ListNodes: Route(reading.list_nodes, SIGNED_IN),
     calls.GetJob: Route(reading.get_job, on_jobs(Verb.WATCH, "job_id")),
@@ -47,10 +51,23 @@ CALLS: dict[type, Route] = {
     calls.GetStatus: Route(reading.get_status, SIGNED_IN),
     calls.CordonExecutor: Route(executors.cordon, _OVER_EXECUTORS),
     calls.RemoveExecutor: Route(executors.remove, _OVER_EXECUTORS),
+    operator_calls.CancelWhere: Route(sweeping.cancel_where, permission(Permission.CANCEL_ANY_JOBS)),
+    operator_calls.PreemptWhere: Route(sweeping.preempt_where, permission(Permission.PREEMPT_ANY_JOBS)),
+    operator_calls.ReportScheduling: Route(reports.report_scheduling, permission(Permission.WATCH_ALL_EVENTS)),
+    operator_calls.ReportQueue: Route(reports.report_queue, on_queue(Verb.WATCH)),
+    blob_calls.PutInputs: Route(blobs.put_inputs, on_queue(Verb.SUBMIT)),
+    blob_calls.GetBlob: Route(blobs.get, SIGNED_IN),
+    blob_calls.DeleteBlobs: Route(blobs.delete, SIGNED_IN),
+    blob_calls.GetInput: Route(blobs.get_input, ON_OWN_RUN),
+    blob_calls.PutResult: Route(blobs.put_result, ON_OWN_RUN),
+    token_calls.CreateToken: Route(tokens.create, permission(Permission.ADMIN)),
+    token_calls.RevokeToken: Route(tokens.revoke, permission(Permission.ADMIN)),
+    token_calls.ListTokens: Route(tokens.list_tokens, permission(Permission.ADMIN)),
+    token_calls.WhoAmI: Route(tokens.who_am_i, special.OWN_STANDING),
     executor_calls.Join: Route(executors.join, AS_EXECUTOR),
     executor_calls.Renew: Route(executors.renew, AS_EXECUTOR),
     executor_calls.Report: Route(executors.report, AS_EXECUTOR),
-    executor_calls.PutOutput: Route(executors.put_output, ON_OWN_RUN),
+    executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR),
 }
 STREAMS: dict[type, Route] = {
     calls.ListJobs: Route(reading.list_jobs, special.LISTING_JOBS),

@@ -1,7 +1,6 @@
 """The settings of every role, as a config file spells them."""
 
 import contextlib
-import ipaddress
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -14,8 +13,10 @@ from armada_py.log.protocol import MAX_PARTITIONS
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.policy.config import SchedulerConfig
+from armada_py.server.auth.settings import AuthSettings, is_loopback
 from armada_py.server.limits import Limits
 from armada_py.spec.fields import FieldError
+from armada_py.spec.site import JobSettings
 from armada_py.views.database import adapter_for
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
@@ -41,6 +42,8 @@ class Settings(msgspec.Struct, frozen=True):
     server_token: str | None = None
     """For several servers that are to take the same one. By default each makes its own."""
     allow_anonymous: bool = False
+    auth: AuthSettings = msgspec.field(default_factory=AuthSettings)
+    jobs: JobSettings = msgspec.field(default_factory=JobSettings)
     limits: Limits = msgspec.field(default_factory=Limits)
     pulsar: PulsarSettings = msgspec.field(default_factory=PulsarSettings)
     scheduler: SchedulerConfig = msgspec.field(default_factory=SchedulerConfig)
@@ -61,10 +64,7 @@ class Settings(msgspec.Struct, frozen=True):
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() == "localhost"
+        return is_loopback(self.host)
 
     @property
     def uses_tls(self) -> bool:

@@ -78,7 +78,7 @@ def check_pod(spec: bytes) -> Needs:
     if pod is None:
         raise FieldError(POD, "does not decode as a Kubernetes pod spec")
     # Jobs mostly differ in their words alone. Without those, the other rules run once for all of them.
-    for container, where in _containers(pod):
+    for container, where in containers_in(pod):
         _check_words(container, where)
         for field in ("command", "args", "env", "workingDir"):
             container.ClearField(field)
@@ -184,7 +184,7 @@ def _check_ingress(configs: Sequence[bytes]) -> None:
         taken.update(ports)
 
 
-def _containers(pod: PodSpec) -> list[tuple[Container, Where]]:
+def containers_in(pod: PodSpec) -> list[tuple[Container, Where]]:
     return [
         (container, (*POD, field, index))
         for field in ("containers", "initContainers")
@@ -208,7 +208,7 @@ def _check_wordless_pod(spec: bytes) -> Needs:
     pod = pod_class().FromString(spec)
     if not pod.containers:
         raise FieldError(POD, "has no containers")
-    for container, where in _containers(pod):
+    for container, where in containers_in(pod):
         check_text(container.name, (*where, "name"))
         check_text(container.image, (*where, "image"))
         _check_resources(container, (*where, "resources"))

@@ -1,10 +1,12 @@
 """What users see of jobs, runs, queues and nodes, in Python and as JSON. These names and keys are public."""
 
 import functools
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from armada_py import markup
 from armada_py.spec.program import program_of
 from armada_py.state.model import Job
 from armada_py.state.states import JobState, RunState
@@ -49,6 +51,21 @@ class JobInfo(msgspec.Struct, frozen=True, kw_only=True):
     def succeeded(self) -> bool:
         return self.state is JobState.SUCCEEDED
 
+    def _repr_html_(self) -> str:
+        facts = {
+            "job": self.job_id,
+            "queue": self.queue,
+            "job set": self.job_set,
+            "command": shlex.join(self.command),
+            "submitted": self.submitted,
+            "node": self.node,
+            "time": markup.time_between(self.started, self.finished),
+            "runs": self.runs if self.runs > 1 else None,
+            "exit code": self.exit_code,
+            "message": self.message,
+        }
+        return markup.card(self.name or "job", self.state, facts)
+
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     """One attempt at a job."""
@@ -89,6 +106,10 @@ class JobSetInfo(msgspec.Struct, frozen=True, kw_only=True):
     def succeeded(self) -> bool:
         return self.counts[JobState.SUCCEEDED] == self.total
 
+    def _repr_html_(self) -> str:
+        counts = {str(state): f"{count:,}" for state, count in self.counts.items() if count}
+        return markup.card(self.job_set, "", {"queue": self.queue, **counts})
+
 
 class EventInfo(msgspec.Struct, frozen=True, kw_only=True):
     """One step in the life of a job."""
@@ -118,6 +139,8 @@ class QueueInfo(msgspec.Struct, frozen=True, kw_only=True):
     demand: float
     """Those of `pools`, each weighted by its pool's CPUs. They count the queues under this one too."""
     pools: dict[str, ShareInfo]
+    permissions: dict[str, list[str]] = {}
+    """The verbs of each subject, such as `User:ann` or `Group:support`."""
 
 
 class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
