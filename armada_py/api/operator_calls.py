@@ -1,8 +1,8 @@
-"""The calls behind armadactl's verbs that reach across job sets: sweeping jobs away, and the scheduling reports."""
+"""The calls behind armadactl's verbs that reach across job sets or queues."""
 
 import msgspec
 
-from armada_py.api.calls import Call, Outcome
+from armada_py.api.calls import Call, Outcome, PutQueue
 from armada_py.state.states import JobState
 from armada_py.views.answers import Explanation, ShareInfo
 
@@ -30,6 +30,12 @@ class PreemptWhere(Call[Outcome], frozen=True):
     jobs: Selection
     reason: str = ""
     dry_run: bool = False
+
+
+class CheckPuts(Call[None], frozen=True):
+    """Fails if one of them, made in this order, would name a parent or a pool that does not exist."""
+
+    requests: list[PutQueue]
 
 
 class PoolReport(msgspec.Struct, frozen=True):

@@ -11,12 +11,13 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own lines repeat our errors, less clearly.
     from armada_py.cli.app import app
+    from armada_py.cli.armadactl import translated
 
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
-            app(prog_name="armada")
+            app(translated(sys.argv[1:]), prog_name="armada")
         except SystemExit as leaving:
             if isinstance(leaving.__context__, BrokenPipeError):  # Typer makes it exit 1, which means failure.
                 raise leaving.__context__ from None

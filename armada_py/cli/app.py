@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from armada_py import logs
-from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit, why
+from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit, tokens, why
 from armada_py.cli.options import Data, Url
 
 
@@ -77,6 +77,8 @@ def _build() -> typer.Typer:
         steering.preempt,
         inspecting.nodes,
         executors.status,
+        tokens.whoami,
+        tokens.hash_password,
         records.replay,
         daemons.server,
         daemons.scheduler,
@@ -87,10 +89,16 @@ def _build() -> typer.Typer:
     for command in commands:
         root.command()(command)
     groups: dict[str, tuple[str, dict[str, Any]]] = {
-        "get": ("Show queues, or a job.", {"queues": queues.show_all, "queue": queues.show, "job": inspecting.job}),
-        "create": ("Create queues.", {"queue": queues.create}),
+        "get": (
+            "Show queues, tokens, or a job.",
+            {"tokens": tokens.show_all, "queues": queues.show_all, "queue": queues.show, "job": inspecting.job},
+        ),
+        "create": ("Create queues, or a token.", {"queue": queues.create, "token": tokens.create}),
         "update": ("Change a queue.", {"queue": queues.update}),
-        "delete": ("Delete a queue, or remove an executor.", {"queue": queues.delete, "executor": executors.delete}),
+        "delete": (
+            "Delete a queue, remove an executor, or revoke a token.",
+            {"queue": queues.delete, "token": tokens.revoke, "executor": executors.delete},
+        ),
         "cordon": (
             "Keep queues or an executor from starting jobs.",
             {"queue": queues.cordon, "queues": queues.cordon, "executor": executors.cordon},

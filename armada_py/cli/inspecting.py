@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from armada_py.cli.options import Data, Format, JobSet, Output, Queue, States, Url, split_commas
+from armada_py.cli.queues import QueueChoice
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.text import printable, quoted
 
@@ -161,7 +162,7 @@ def watch(
         except NotFoundError as error:
             if not has_server:
                 raise
-            await api.call(calls.CheckQueue(queue))
+            await QueueChoice([queue]).queues(api)
             remark(f"{error} yet; waiting for its first job")
         # With no server nothing more can happen, so waiting for a live job to end is an error.
         request = calls.ReadEvents(

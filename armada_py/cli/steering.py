@@ -1,17 +1,32 @@
-"""`cancel`, `reprioritize` and `preempt`. Each takes job ids, or armadactl's `job QUEUE JOB_SET ID` form."""
+"""`cancel`, `reprioritize` and `preempt`. Each takes job ids, or one of armadactl's forms."""
 
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from armada_py.cli.options import Data, Format, Output, States, Url, split_commas
+from armada_py.cli import sweeping
+from armada_py.cli.options import Data, Format, Output, Url, split_commas
+from armada_py.cli.queues import DryRun, Inverse, MatchLabels, OnlyCordoned
 from armada_py.errors import InvalidInputError
+from armada_py.state.states import LIVE_JOB_STATES, JobState
 from armada_py.text import counted, printable, quoted
 
 if TYPE_CHECKING:
-    from armada_py.api.calls import Outcome
+    from armada_py.api.calls import Api, Outcome
+    from armada_py.api.operator_calls import CancelWhere, PreemptWhere
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is shown with the job.", show_default=False)]
+LiveStates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--state",
+        "--job-states",
+        "-s",
+        metavar="STATE,...",
+        help="Only jobs in these states.",
+        autocompletion=lambda: [state.value for state in JobState if state in LIVE_JOB_STATES],
+    ),
+]
 
 
 class _Chosen(NamedTuple):
@@ -21,21 +36,41 @@ class _Chosen(NamedTuple):
 
 
 def cancel(
-    words: Annotated[list[str], typer.Argument(metavar="JOB... | job QUEUE JOB_SET JOB... | job-set QUEUE JOB_SET")],
-    state: States = None,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar=f"JOB... | job QUEUE JOB_SET JOB... | job-set QUEUE JOB_SET | {sweeping.USAGE}"),
+    ],
+    state: LiveStates = None,
     reason: Reason = "",
+    priority_classes: sweeping.Classes = None,
+    all_priority_classes: sweeping.AllClasses = False,
+    queues: sweeping.Queues = None,
+    pools: sweeping.Pools = None,
+    executor: sweeping.Executor = "",
+    match_labels: MatchLabels = None,
+    inverse: Inverse = False,
+    only_cordoned: OnlyCordoned = False,
+    dry_run: DryRun = False,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
 ) -> None:
-    """Cancel jobs, or a job set.
+    """Cancel jobs, a job set, or all in a queue or on a node.
 
-    A running job gets TERM, its grace period, then KILL. With a job set, --state picks which of its jobs go.
+    A running job gets TERM, its grace period, then KILL. For queues, an executor or a node, choose
+    priority classes with -p or -a.
     """
     from armada_py.api import calls
+    from armada_py.api.operator_calls import CancelWhere
     from armada_py.cli.connecting import call
     from armada_py.client.arguments import states_of
 
+    sweep = sweeping.Sweep(
+        priority_classes, all_priority_classes, queues, pools, executor, match_labels, inverse, only_cordoned, dry_run
+    )
+    if sweep.applies_to(words):
+        outcome = _swept(CancelWhere, sweep, words, states_of(split_commas(state)), reason, data, url)
+        return _report("cancellation", outcome, output, dry_run)
     job_ids, within = _choose(words)
     if within and not job_ids:
         request = calls.CancelJobSet(*within, states_of(split_commas(state)), reason)
@@ -71,19 +106,35 @@ def reprioritize(
 
 
 def preempt(
-    words: Annotated[list[str], typer.Argument(metavar="JOB... | job QUEUE JOB_SET JOB [REASON]")],
+    words: Annotated[list[str], typer.Argument(metavar=f"JOB... | job QUEUE JOB_SET JOB [REASON] | {sweeping.USAGE}")],
     reason: Reason = "",
+    priority_classes: sweeping.Classes = None,
+    all_priority_classes: sweeping.AllClasses = False,
+    queues: sweeping.Queues = None,
+    pools: sweeping.Pools = None,
+    executor: sweeping.Executor = "",
+    match_labels: MatchLabels = None,
+    inverse: Inverse = False,
+    only_cordoned: OnlyCordoned = False,
+    dry_run: DryRun = False,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
 ) -> None:
     """Preempt running jobs of a preemptible class.
 
-    They are not queued again. Exits 1 if a job could not be preempted.
+    They are not queued again. Exits 1 if a job that is named could not be preempted. For queues, an executor or a
+    node, choose priority classes with -p or -a.
     """
     from armada_py.api import calls
+    from armada_py.api.operator_calls import PreemptWhere
     from armada_py.cli.connecting import call
 
+    sweep = sweeping.Sweep(
+        priority_classes, all_priority_classes, queues, pools, executor, match_labels, inverse, only_cordoned, dry_run
+    )
+    if sweep.applies_to(words):
+        return _report("preemption", _swept(PreemptWhere, sweep, words, (), reason, data, url), output, dry_run)
     if words[0] == "job" and len(words) == 5:
         *words, reason = words
     job_ids, within = _choose(words)
@@ -92,6 +143,29 @@ def preempt(
     outcome = call(url, data, calls.Preempt(job_ids, reason, within))
     _report("preemption", outcome, output)
     raise typer.Exit(int(bool(outcome.skipped)))
+
+
+def _swept(
+    kind: "type[CancelWhere | PreemptWhere]",
+    sweep: sweeping.Sweep,
+    words: list[str],
+    states: tuple[JobState, ...],
+    reason: str,
+    data: str | None,
+    url: str | None,
+) -> "Outcome":
+    from armada_py.api.calls import Outcome
+    from armada_py.cli.connecting import with_api
+    from armada_py.cli.printing import remark
+
+    async def ask(api: "Api") -> Outcome:
+        selection = await sweep.selection(api, words, states)
+        return await api.call(kind(selection, reason, sweep.dry_run)) if selection else Outcome([], {})
+
+    outcome = with_api(url, data, ask)
+    if not outcome.accepted and not outcome.skipped:
+        remark("no job matches")
+    return outcome
 
 
 def _choose(words: list[str]) -> _Chosen:
@@ -106,7 +180,7 @@ def _choose(words: list[str]) -> _Chosen:
             return _Chosen([job_id.lower() for job_id in words], None)
 
 
-def _report(what: str, outcome: "Outcome", output: Format) -> None:
+def _report(what: str, outcome: "Outcome", output: Format, dry_run: bool = False) -> None:
     from armada_py.cli.printing import print_json, remark
 
     for job_id, why in outcome.skipped.items():
@@ -114,7 +188,7 @@ def _report(what: str, outcome: "Outcome", output: Format) -> None:
     if output is Format.JSON:
         return print_json(outcome)
     for job_id in outcome.accepted:
-        print(f"Requested {what} for job {printable(job_id)}")
+        print(f"{'Would request' if dry_run else 'Requested'} {what} for job {printable(job_id)}")
     return None
 
 

@@ -6,6 +6,7 @@ from armada_client.armada.submit_pb2 import Queue as Definition
 
 from armada_py.api import calls
 from armada_py.api.armada_queues import verbs_by_subject, with_owners
+from armada_py.api.operator_calls import CheckPuts
 from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, pb
 from armada_py.policy.explaining import Explainer
@@ -70,6 +71,16 @@ async def check_queue(core: Core, request: calls.CheckQueue, _user: str) -> None
     await core.fresh_state()
     core.queue(request.name)
     check_class_and_pool(core, request.priority_class, request.pool)
+
+
+async def check_puts(core: Core, request: CheckPuts, _user: str) -> None:
+    await core.fresh_state()
+    earlier = set()
+    for put in request.requests:
+        if put.parent and put.parent not in earlier:
+            core.queue(put.parent)
+        check_class_and_pool(core, "", put.pool or "")
+        earlier.add(put.name)
 
 
 async def list_queues(core: Core, _request: calls.ListQueues, _user: str) -> list[QueueInfo]:

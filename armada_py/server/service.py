@@ -51,6 +51,7 @@ CALLS: dict[type, Route] = {
     calls.GetStatus: Route(reading.get_status, SIGNED_IN),
     calls.CordonExecutor: Route(executors.cordon, _OVER_EXECUTORS),
     calls.RemoveExecutor: Route(executors.remove, _OVER_EXECUTORS),
+    operator_calls.CheckPuts: Route(queues.check_puts, permission(Permission.CREATE_QUEUE)),
     operator_calls.CancelWhere: Route(sweeping.cancel_where, permission(Permission.CANCEL_ANY_JOBS)),
     operator_calls.PreemptWhere: Route(sweeping.preempt_where, permission(Permission.PREEMPT_ANY_JOBS)),
     operator_calls.ReportScheduling: Route(reports.report_scheduling, permission(Permission.WATCH_ALL_EVENTS)),
