@@ -14,7 +14,7 @@ class NotFoundError(ArmadaError, LookupError):
 
 
 class AuthenticationError(ArmadaError):
-    """The token is missing or wrong."""
+    """The token or password is missing, wrong, revoked or expired."""
 
 
 class PermissionDeniedError(ArmadaError):

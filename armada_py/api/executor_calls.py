@@ -79,7 +79,10 @@ class Report(Call[None], frozen=True):
 
 
 class PutOutput(Call[int | None], frozen=True):
-    """Answers with the offset to go on from, or None if output cannot be stored just now."""
+    """Answers with the offset to go on from, or None if output cannot be stored just now.
+
+    Output of a run that was never this executor's is dropped, as a report on it is.
+    """
 
     who: Identity
     run_id: str

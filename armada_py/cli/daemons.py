@@ -21,7 +21,9 @@ TlsCert = Annotated[str | None, typer.Option(metavar="FILE", help="By default th
 TlsKey = Annotated[str | None, typer.Option(metavar="FILE", help="The certificate's key.")]
 Anonymous = Annotated[
     bool | None,
-    typer.Option("--allow-anonymous", help="Let anyone who can reach the port run programs, with no token."),
+    typer.Option(
+        "--allow-anonymous", help="Let in callers with no token. Unless auth.anonymous narrows it, they may do all."
+    ),
 ]
 Memory = Annotated[str | None, typer.Option(metavar="Q", help="Memory to offer. By default, all.")]
 Resource = Annotated[list[str] | None, typer.Option(metavar="NAME=Q", help="Any other resource to offer.")]

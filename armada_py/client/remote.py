@@ -1,6 +1,7 @@
 """Our own service, over gRPC. A call that loses its server is repeated, so a restart goes unnoticed."""
 
 import asyncio
+import base64
 import contextlib
 import functools
 import math
@@ -18,7 +19,8 @@ import msgspec
 from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
-from armada_py.api.statuses import SERVED, error_for
+from armada_py.api.statuses import SERVED, error_for, too_large
+from armada_py.api.token_calls import WhoAmI
 from armada_py.client.arguments import check_folder, check_optional_text
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, LimitError, UnavailableError
 from armada_py.text import printable, quoted
@@ -49,7 +51,7 @@ _OPTIONS = (
     ("grpc.min_reconnect_backoff_ms", 10_000),  # This is how gRPC spells a connect timeout.
 )
 _BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-_TOO_LARGE = re.compile(r"larger than max \((\d+) vs\. (\d+)\)")
+_TOO_LARGE = re.compile(r"larger than max \(\d+ vs\. (\d+)\)")
 _AS_PRINTED = "the tls:// URL that the server printed"
 _UNTRUSTED = {
     "CERTIFICATE_VERIFY_FAILED": f"is not trusted. Use {_AS_PRINTED}, or name its authority in ARMADA_TLS_CA",
@@ -74,7 +76,7 @@ class Target:
         self.address = self._url.get("address")
         self.uses_tls = bool(self._url.get("tls"))
         self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
-        self._token = token or (os.environ.get("ARMADA_TOKEN") if url else None)
+        self._token = token or (_from_environment() if url else None)
         self._data = data
 
     @functools.cached_property
@@ -121,7 +123,7 @@ class RemoteApi:
     async def call(self, request: calls.Call[R]) -> R:
         if isinstance(request, calls.Submit) and not self._has_answered:
             # Only we can repeat a submit under the same ids, so learn first that there is a server to wait for.
-            await self.call(calls.ListNodes())
+            await self.call(WhoAmI())
         data, outage = _encode(request), _Outage()
         while True:
             try:
@@ -182,7 +184,7 @@ class RemoteApi:
     async def _using(self) -> AsyncIterator[Any]:
         if self._channel is None:
             self._address, token = self._target.resolve()
-            self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+            self._metadata = (("authorization", _header_for(token)),) if token else ()
             opened = await self._target.channel(self._address)
             self._retire()  # Another call may have opened one meanwhile.
             self._channel = opened
@@ -210,8 +212,8 @@ class RemoteApi:
             return error_for(error.code(), details, tuple(error.trailing_metadata()))
         if error.code() in _BROKEN:
             return self._unreachable(details)
-        if sizes := _TOO_LARGE.search(details):
-            return LimitError(f"the request has {int(sizes[1]):,} bytes, and limits.requestSize is {int(sizes[2]):,}")
+        if most := _TOO_LARGE.search(details):
+            return LimitError(too_large(int(most[1])))
         if error.code() is grpc.StatusCode.UNIMPLEMENTED:
             return ArmadaError(f"the server at {self._address} is not armada-py, or is too old for this call")
         return error_for(error.code(), f"{self._address}: {details}")
@@ -267,6 +269,19 @@ def _authorities() -> bytes | None:
         raise InvalidInputError(f"ARMADA_TLS_CA: {path} holds no PEM certificate") from None
     except OSError as error:
         raise InvalidInputError(f"ARMADA_TLS_CA: {path}: {error.strerror}") from None
+
+
+def _from_environment() -> str | None:
+    token, user, password = (os.environ.get(f"ARMADA_{name}") for name in ("TOKEN", "USER", "PASSWORD"))
+    if token or not password:
+        return token
+    if not user:
+        raise InvalidInputError("ARMADA_PASSWORD is set, and ARMADA_USER is not")
+    return f"Basic {base64.b64encode(os.fsencode(f'{user}:{password}')).decode()}"
+
+
+def _header_for(token: str) -> str:
+    return token if token.lower().startswith(("basic ", "bearer ")) else f"Bearer {token}"
 
 
 def _checked_token(token: str) -> str:

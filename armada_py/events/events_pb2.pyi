@@ -42,7 +42,7 @@ EXECUTOR_LOST: ExecutorStatus
 class EventSequence(_message.Message):
     __slots__ = ("queue", "job_set_name", "user_id", "groups", "events", "epoch", "round")
     class Event(_message.Message):
-        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent")
+        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked")
         CREATED_FIELD_NUMBER: _ClassVar[int]
         SUBMITJOB_FIELD_NUMBER: _ClassVar[int]
         REPRIORITISEJOB_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +83,8 @@ class EventSequence(_message.Message):
         SCHEDULERCONFIGURED_FIELD_NUMBER: _ClassVar[int]
         USAGESAMPLED_FIELD_NUMBER: _ClassVar[int]
         RATESSPENT_FIELD_NUMBER: _ClassVar[int]
+        TOKENISSUED_FIELD_NUMBER: _ClassVar[int]
+        TOKENREVOKED_FIELD_NUMBER: _ClassVar[int]
         created: _timestamp_pb2.Timestamp
         submitJob: SubmitJob
         reprioritiseJob: ReprioritiseJob
@@ -123,7 +125,9 @@ class EventSequence(_message.Message):
         schedulerConfigured: SchedulerConfigured
         usageSampled: UsageSampled
         ratesSpent: RatesSpent
-        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ...) -> None: ...
+        tokenIssued: TokenIssued
+        tokenRevoked: TokenRevoked
+        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ...) -> None: ...
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     JOB_SET_NAME_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -1039,6 +1043,34 @@ class QueueDeleted(_message.Message):
     NAME_FIELD_NUMBER: _ClassVar[int]
     name: str
     def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class TokenIssued(_message.Message):
+    __slots__ = ("digest", "name", "user", "groups", "permissions", "executor_id", "issued_by", "issued_ns", "expires_ns")
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    PERMISSIONS_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
+    ISSUED_BY_FIELD_NUMBER: _ClassVar[int]
+    ISSUED_NS_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_NS_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    name: str
+    user: str
+    groups: _containers.RepeatedScalarFieldContainer[str]
+    permissions: _containers.RepeatedScalarFieldContainer[str]
+    executor_id: str
+    issued_by: str
+    issued_ns: int
+    expires_ns: int
+    def __init__(self, digest: _Optional[str] = ..., name: _Optional[str] = ..., user: _Optional[str] = ..., groups: _Optional[_Iterable[str]] = ..., permissions: _Optional[_Iterable[str]] = ..., executor_id: _Optional[str] = ..., issued_by: _Optional[str] = ..., issued_ns: _Optional[int] = ..., expires_ns: _Optional[int] = ...) -> None: ...
+
+class TokenRevoked(_message.Message):
+    __slots__ = ("digest",)
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    digest: str
+    def __init__(self, digest: _Optional[str] = ...) -> None: ...
 
 class ExecutorRegistered(_message.Message):
     __slots__ = ("executor_id", "pool", "nodes", "instance")

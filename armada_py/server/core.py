@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
 from armada_py.api.calls import Status
 from armada_py.errors import NotFoundError, UnavailableError
-from armada_py.events import EventSequence
+from armada_py.events import Event, EventSequence, build
 from armada_py.events.batching import records_of
 from armada_py.events.message import Cursor, partition_of
 from armada_py.log.follower import Follower
@@ -17,6 +18,7 @@ from armada_py.server.limits import Limiter
 from armada_py.server.watchers import Watchers
 from armada_py.spec.names import no_such_queue
 from armada_py.state.model import JobSet, Queue
+from armada_py.views.blobs import Blobs
 from armada_py.views.ingester import catch_up
 from armada_py.views.outputs import Outputs
 from armada_py.views.progress import Progress
@@ -35,6 +37,7 @@ class Core:
         follower: Follower,
         views: Views,
         outputs: Outputs,
+        blobs: Blobs,
         signals: Signals,
         status: Callable[[], Awaitable[Status]] | None = None,
         index: Index | None = None,
@@ -45,6 +48,7 @@ class Core:
         self.state = follower.state
         self.queries = Queries(views.database)
         self.outputs = outputs
+        self.blobs = blobs
         self.signals = signals
         self.status = status
         """None where a folder is only being read."""
@@ -107,6 +111,11 @@ class Core:
         async with within_bound("the log has not answered"):
             return await self.follower.log.append(records) if records else {}
 
+    async def publish_control(self, event: Event, user: str) -> None:
+        """Returns once it has been folded."""
+        await self.publish([build.control([event], time.time_ns(), user)])
+        await self.fresh_state()
+
     def queue(self, name: str) -> Queue:
         queues = self.state.control.queues
         if name not in queues:
@@ -138,6 +147,8 @@ async def read_stored(backends: Backends) -> AsyncIterator[Core]:
             await stack.enter_async_context(backends.folder.using_views())
         views = await stack.enter_async_context(backends.views(log, installed_projections()))
         follower, _ = await catch_up(views, log, backends.snapshots(log))
-        core = Core(backends, follower, views, await stack.enter_async_context(backends.outputs()), Signals(log))
+        outputs = await stack.enter_async_context(backends.outputs())
+        blobs = await stack.enter_async_context(backends.blobs())
+        core = Core(backends, follower, views, outputs, blobs, Signals(log))
         core.watchers.close(f"no server is running on {backends.folder}, so nothing more will happen there")
         yield core

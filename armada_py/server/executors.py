@@ -1,6 +1,5 @@
 """The server's side of an executor's calls, and an operator's cordon, drain and removal."""
 
-import time
 from collections.abc import AsyncGenerator, Iterable
 
 from google.protobuf.message import DecodeError
@@ -39,7 +38,7 @@ async def join(core: Core, request: executor_calls.Join, user: str) -> list[Leas
     # While another machine under this name may still be running jobs, we could not tell its runs from lost ones.
     is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
     if is_vacant or (known and known.instance == who.instance):
-        await _control(core, _registration(request), user)
+        await core.publish_control(_registration(request), user)
     if core.state.control.executors[who.name].instance != who.instance:
         raise InvalidInputError(f"another executor is named {quoted(who.name)}. Stop it, or choose another --name")
     return leases
@@ -114,6 +113,9 @@ async def put_output(core: Core, request: executor_calls.PutOutput, _user: str) 
     await _member(core, request.who)
     try:
         async with within_bound("output has not been stored"):
+            if not await has_had(core, request.who.name, request.run_id):
+                logs.warning("refused output of no run of its own", executor=request.who.name, run=request.run_id[:80])
+                return request.next_offset
             end = await core.outputs.put(request.run_id, request.offset, request.next_offset, request.frames)
     except (StorageError, UnavailableError) as error:
         logs.debug("cannot store output", cause=str(error))
@@ -127,7 +129,7 @@ async def cordon(core: Core, request: calls.CordonExecutor, user: str) -> None:
     settings = pb.ExecutorSettingsUpserted(
         executor_id=request.name, cordoned=request.cordoned, reason=checked_reason(request.reason)
     )
-    await _control(core, Event(executorSettingsUpserted=settings), user)
+    await core.publish_control(Event(executorSettingsUpserted=settings), user)
 
 
 async def drain(core: Core, request: calls.DrainExecutor, user: str) -> AsyncGenerator[int]:
@@ -157,7 +159,7 @@ async def remove(core: Core, request: calls.RemoveExecutor, user: str) -> None:
         raise InvalidInputError(
             f"executor {quoted(request.name)} has {len(runs):,} live runs. Drain it first, or give them up with --force"
         )
-    await _control(core, Event(executorDeleted=pb.ExecutorDeleted(executor_id=request.name)), user)
+    await core.publish_control(Event(executorDeleted=pb.ExecutorDeleted(executor_id=request.name)), user)
 
 
 async def _known(core: Core, name: str) -> Executor:
@@ -179,9 +181,12 @@ async def _member(core: Core, who: Identity) -> Executor:
     raise NotFoundError(f"this cluster no longer knows this machine as executor {quoted(who.name)}")
 
 
-async def _control(core: Core, event: Event, user: str) -> None:
-    await core.publish([build.control([event], time.time_ns(), user)])
-    await core.fresh_state()
+async def has_had(core: Core, executor: str, run_id: str) -> bool:
+    """Whether the run is or was this executor's."""
+    if any(run.id == run_id for run in core.index.runs.get(executor, ())):
+        return True
+    await core.fresh_views()
+    return any(run.executor == executor for run in await core.queries.runs([run_id]))
 
 
 def _reported_run(core: Core, executor: str, event: Event) -> tuple[Run, Job] | None:

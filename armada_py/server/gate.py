@@ -1,16 +1,18 @@
 """The one way from a port to a handler, for gRPC and HTTP alike: who is calling, and whether they may."""
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable
-from typing import Any
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Any, Literal
 
 import msgspec
 
+from armada_py import logs
 from armada_py.api.executor_calls import FollowLeases
+from armada_py.errors import AuthenticationError, PermissionDeniedError
 from armada_py.server.auth.access import Access
 from armada_py.server.auth.callers import Caller
 from armada_py.server.auth.identities import Identities
-from armada_py.server.auth.needs import WITHHELD, Check, Need
+from armada_py.server.auth.needs import WITHHELD, Need
 from armada_py.server.core import Core
 from armada_py.server.settings import Settings
 
@@ -28,11 +30,12 @@ class Gate:
 
     async def identify(self, authorization: str) -> Caller:
         """Takes the header's value, or "". Call it before a request's body is read or decoded."""
-        return await self._identities.identify(authorization)
+        with _noting_refusals():
+            return await self._identities.identify(authorization)
 
     async def call(self, route: Route, request: object, caller: Caller) -> Any:
         access, request = await self._admit(route.need, request, caller)
-        return await _checked(route.need.after, access, await route.handler(self._core, request, caller.name))
+        return await _checked(route.need, "after", access, await route.handler(self._core, request, caller.name))
 
     async def stream(self, route: Route, request: object, caller: Caller) -> AsyncGenerator[Any]:
         access, request = await self._admit(route.need, request, caller)
@@ -42,21 +45,35 @@ class Gate:
             answers = route.handler(self._core, request, caller.name)
             stack.push_async_callback(answers.aclose)
             async for answer in answers:
+                self._identities.confirm(caller)
                 access.recheck()
-                if (shown := await _checked(route.need.after, access, answer)) is not WITHHELD:
+                if (shown := await _checked(route.need, "after", access, answer)) is not WITHHELD:
                     yield shown
 
     async def _admit(self, need: Need, request: object, caller: Caller) -> tuple[Access, object]:
         access = Access(self._core, caller)
-        if caller.executor and not need.admits_executors:
-            raise access.refusal("can only act as that executor")
-        if not caller.is_admin:
-            await self._core.fresh_state()
-        return access, await _checked(need.before, access, request)
+        if caller.token_digest or not caller.is_admin:
+            await self._core.fresh_state()  # A revocation, or a queue's new definition, counts on every server at once.
+        with _noting_refusals():
+            self._identities.confirm(caller)
+            if caller.executor and not need.admits_executors:
+                raise access.refusal("can only act as that executor")
+        return access, await _checked(need, "before", access, request)
 
 
-async def _checked(check: Check | None, access: Access, value: object) -> object:
-    if check is None or access.caller.is_admin:
+@contextlib.contextmanager
+def _noting_refusals() -> Iterator[None]:
+    try:
+        yield
+    except (AuthenticationError, PermissionDeniedError) as error:
+        logs.info("refused a call", cause=str(error))
+        raise
+
+
+async def _checked(need: Need, when: Literal["before", "after"], access: Access, value: object) -> object:
+    check = need.before if when == "before" else need.after
+    if check is None or (access.caller.is_admin and not need.for_admins_too):
         return value
-    replaced = await check(access, value)
+    with _noting_refusals():
+        replaced = await check(access, value)
     return value if replaced is None else replaced

@@ -10,6 +10,7 @@ MAX_QUEUE_BYTES = 512
 MAX_JOB_SET_BYTES = 1023
 MAX_CLIENT_ID_BYTES = 100
 MAX_EXECUTOR_BYTES = 128
+MAX_SUBJECT_BYTES = 255
 MAX_PLACE_BYTES = 255
 """Every lease repeats the names of its pool and node, and those of a whole gang must fit in a message."""
 
@@ -29,6 +30,13 @@ def check_job_set_name(name: str, where: Where = ("job_set",)) -> None:
 
 def check_executor_name(name: str) -> None:
     _check_name(name, ("name",), MAX_EXECUTOR_BYTES)
+
+
+def check_subject_name(name: str, where: Where) -> None:
+    """Of a user, a group or a token."""
+    _check_name(name, where, MAX_SUBJECT_BYTES)
+    if not name.isprintable() or name != name.strip():
+        raise FieldError(where, f"{quoted(name, 40)} has a control character, or a space at one end")
 
 
 def check_place(pool: str, address: str) -> None:

@@ -1,4 +1,4 @@
-"""How each control event changes queues, executors and settings."""
+"""How each control event changes queues, executors, tokens and settings."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import msgspec
 from armada_py.events import pb
 from armada_py.spec.constraints import Taint
 from armada_py.spec.names import MAX_PLACE_BYTES
-from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue, Usage
+from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue, Token, Usage
 
 
 def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
@@ -68,6 +68,28 @@ def _scheduler_configured(control: Control, body: pb.SchedulerConfigured) -> Non
     control.config_json = body.config_json
 
 
+def _token_issued(control: Control, body: pb.TokenIssued) -> None:
+    is_taken = any(token.name == body.name and not token.revoked for token in control.tokens.values())
+    if body.digest not in control.tokens:
+        control.tokens[body.digest] = Token(
+            body.digest,
+            body.name,
+            body.user,
+            tuple(body.groups),
+            tuple(body.permissions),
+            body.executor_id,
+            body.issued_by,
+            body.issued_ns,
+            body.expires_ns,
+            revoked=is_taken,
+        )
+
+
+def _token_revoked(control: Control, body: pb.TokenRevoked) -> None:
+    if token := control.tokens.get(body.digest):
+        control.tokens[token.digest] = msgspec.structs.replace(token, revoked=True)
+
+
 def _usage_sampled(control: Control, body: pb.UsageSampled) -> bool:
     if body.at_ns <= control.usage_ns:
         return False
@@ -99,6 +121,8 @@ CONTROL_RULES: dict[str, Callable[[Control, Any], str | None]] = {
     "executorSettingsUpserted": _settings_upserted,
     "executorSettingsDeleted": _settings_deleted,
     "schedulerConfigured": _scheduler_configured,
+    "tokenIssued": _token_issued,
+    "tokenRevoked": _token_revoked,
 }
 """A rule that refuses its event returns the cause."""
 

@@ -249,6 +249,20 @@ class Executor(msgspec.Struct, frozen=True):
     """It is remembered so that the runs it had can be given up once their leases are over."""
 
 
+class Token(msgspec.Struct, frozen=True):
+    digest: str
+    name: str
+    user: str
+    groups: tuple[str, ...]
+    permissions: tuple[str, ...]
+    executor: str
+    issued_by: str
+    issued_ns: int
+    expires_ns: int
+    revoked: bool = False
+    """It is remembered so that a repeat of its making cannot bring it back."""
+
+
 class Usage(msgspec.Struct, frozen=True, array_like=True):
     share: float
     past: float
@@ -266,6 +280,8 @@ class Control(msgspec.Struct):
     """By pool and queue, as of `usage_ns`."""
     usage_ns: int = 0
     rates_full_at_ns: dict[str, int] = {}
+    tokens: dict[str, Token] = {}
+    """By digest."""
 
 
 class State:

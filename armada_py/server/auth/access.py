@@ -5,12 +5,14 @@ from collections.abc import Iterable
 
 from armada_py.api.armada_queues import api_queue
 from armada_py.errors import NotFoundError, PermissionDeniedError
+from armada_py.events import ids
 from armada_py.server.auth.callers import ON_ANY_QUEUE, Caller, Permission, Verb
 from armada_py.server.core import Core
 from armada_py.spec.names import no_such_queue
-from armada_py.state.model import Job, Queue
+from armada_py.state.model import Queue
 from armada_py.text import quoted
 
+_CLOCK_SKEW_MS = 3_600_000
 _OVER_QUEUES = (*ON_ANY_QUEUE.values(), Permission.CREATE_QUEUE, Permission.DELETE_QUEUE, Permission.CORDON_QUEUE)
 
 
@@ -21,6 +23,8 @@ class Access:
         self.core = core
         self.caller = caller
         self._subjects = {("User", caller.name), *(("Group", group) for group in caller.groups)}
+        if caller.executor:  # Its token's name may also be a user's.
+            self._subjects = set()
         self._relied_on: set[tuple[Verb, str]] = set()
 
     def may(self, verb: Verb, queue: str) -> bool:
@@ -77,8 +81,8 @@ class Access:
             self._relied_on.update((verb, queue) for queue in queues)
         return [job_id for job_id, queues in homes.items() if not queues]
 
-    async def queues_of(self, job_ids: Iterable[str]) -> dict[str, set[str]]:
-        """Submitters choose ids, so one id may be in several queues."""
+    async def queues_of(self, job_ids: Iterable[str], *, are_new: bool = False) -> dict[str, set[str]]:
+        """Submitters choose ids, so one id may be in several queues. New ids seldom need the database."""
         homes: dict[str, set[str]] = {job_id: set() for job_id in job_ids}
         ended = set[str]()
         for partition in self.core.state.partitions:
@@ -87,20 +91,26 @@ class Access:
             ended |= homes.keys() & partition.tombstones.keys()
         if ended:  # A job that the state has forgotten ended long ago, so the views have it or have pruned it.
             await self.core.fresh_views()
-        wanted = [job_id for job_id, queues in homes.items() if job_id in ended or not queues]
+        newest = self._newest_forgotten() if are_new else None
+        wanted = [
+            each
+            for each, queues in homes.items()
+            if each in ended or not (queues or (newest is not None and each >= newest))
+        ]
         for job_id, queue in await self.core.queries.queues_of(wanted):
             homes[job_id].add(queue)
         return homes
+
+    def _newest_forgotten(self) -> str:
+        """An id begins with the time when it was made, which is before its job ended."""
+        horizon_ns = max(partition.horizon_ns for partition in self.core.state.partitions)
+        return ids.ulid_text((horizon_ns // 1_000_000 + _CLOCK_SKEW_MS) << 80) if horizon_ns else ""
 
     def require_executor(self, name: str) -> None:
         if not self.caller.executor:
             self.require(Permission.EXECUTE_JOBS)
         elif self.caller.executor != name:
             raise self.refusal(f"cannot act as executor {quoted(name)}. Start it with the --name that its token has")
-
-    def live_job_of(self, executor: str, run_id: str) -> Job | None:
-        """If the run is live, and this executor's."""
-        return next((job for run, job in self.core.index.runs.get(executor, {}).items() if run.id == run_id), None)
 
     def recheck(self) -> None:
         """For a stream, which must not outlast what it was granted."""

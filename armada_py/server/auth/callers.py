@@ -1,8 +1,13 @@
 """Who is calling, and the words in which permission is given."""
 
+from collections.abc import Iterable
 from enum import StrEnum, auto
 
 import msgspec
+
+from armada_py.spec.fields import FieldError, Where
+from armada_py.spec.names import check_subject_name
+from armada_py.text import quoted, suggestion
 
 EVERYONE = "everyone"
 ANONYMOUS = "anonymous"
@@ -50,7 +55,7 @@ class Caller(msgspec.Struct, frozen=True):
     permissions: frozenset[Permission] = frozenset()
     executor: str = ""
     """Set for an executor's token, which can do nothing but act as that executor."""
-    token_id: str = ""
+    token_digest: str = ""
     """Of the named token that it showed, if any."""
 
     @property
@@ -59,3 +64,17 @@ class Caller(msgspec.Struct, frozen=True):
 
     def has(self, permission: Permission) -> bool:
         return self.is_admin or permission in self.permissions
+
+
+def check_user(name: str, where: Where) -> None:
+    check_subject_name(name, where)
+    if name == ANONYMOUS:
+        raise FieldError(where, f'"{ANONYMOUS}" is the name of callers who show no credentials')
+
+
+def check_permissions(names: Iterable[str], where: Where) -> None:
+    known = [each.value for each in Permission]
+    for name in names:
+        if name not in known:
+            advice = suggestion(name, known) or f" Choose from {', '.join(known)}."
+            raise FieldError(where, f"{quoted(name)} is not a global permission.{advice}")

@@ -8,6 +8,7 @@ import msgspec
 from armada_py.errors import NotFoundError
 from armada_py.server.auth.access import Access
 from armada_py.server.auth.callers import Permission, Verb
+from armada_py.server.executors import has_had
 from armada_py.server.reading import unknown_jobs
 from armada_py.text import quoted
 
@@ -24,6 +25,8 @@ class Need(msgspec.Struct, frozen=True):
     """Of each answer."""
     admits_executors: bool = False
     """An executor's token is refused wherever this is not set."""
+    for_admins_too: bool = False
+    """Otherwise they are spared the checks, which they would pass."""
 
 
 SIGNED_IN = Need()
@@ -73,12 +76,8 @@ async def _as_executor(access: Access, request: Any) -> None:
 
 
 async def _on_own_run(access: Access, request: Any) -> None:
-    name = request.who.name
-    access.require_executor(name)
-    if access.live_job_of(name, request.run_id):
-        return
-    await access.core.fresh_views()
-    if not any(run.executor == name for run in await access.core.queries.runs([request.run_id])):
+    access.require_executor(request.who.name)
+    if not await has_had(access.core, request.who.name, request.run_id):
         raise access.refusal(f"has no run {quoted(request.run_id)}")
 
 

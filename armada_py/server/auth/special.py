@@ -7,6 +7,7 @@ import msgspec
 from armada_client.armada import job_pb2, submit_pb2
 
 from armada_py.api import calls
+from armada_py.api.token_calls import CallerInfo
 from armada_py.errors import InvalidInputError
 from armada_py.events import EventSequence
 from armada_py.server.auth.access import Access
@@ -14,6 +15,7 @@ from armada_py.server.auth.callers import Permission, Verb
 from armada_py.server.auth.needs import WITHHELD, Need, require_jobs
 from armada_py.server.submitting import received
 from armada_py.text import quoted
+from armada_py.views.answers import Preview
 from armada_py.views.info import QueueInfo
 
 
@@ -32,12 +34,37 @@ async def require_submits(access: Access, sequences: Sequence[EventSequence]) ->
             for parent in event.submitJob.options.after:
                 parents.setdefault(parent.job_id, set()).add(sequence.queue)
     # A job under another's id would be a way to read that one.
-    for job_id, queues in (await access.queues_of(own)).items():
+    for job_id, queues in (await access.queues_of(own, are_new=True)).items():
         if queues - {own[job_id]}:
             raise InvalidInputError(f"a job in another queue has the id {quoted(job_id)}; nothing was submitted")
     homes = await access.queues_of(parents.keys() - own.keys())
     foreign = [job_id for job_id, queues in homes.items() if len(queues | parents[job_id]) > 1 or not queues]
     await require_jobs(access, Verb.WATCH, foreign, "after: ")
+
+
+async def _watched_victims(access: Access, previews: list[Preview]) -> list[Preview]:
+    homes = await access.queues_of(job_id for each in previews for job_id in each.preempts)
+    watched = {job_id for job_id, queues in homes.items() if all(access.may(Verb.WATCH, each) for each in queues)}
+    return [
+        msgspec.structs.replace(each, preempts=[job_id for job_id in each.preempts if job_id in watched])
+        for each in previews
+    ]
+
+
+async def _known_queue(access: Access, request: calls.CheckQueue) -> None:
+    access.require_known(request.name)
+
+
+async def _own_standing(access: Access, _answer: CallerInfo) -> CallerInfo:
+    caller = access.caller
+    verbs = {queue: sorted(access.verbs_on(queue)) for queue in sorted(access.core.state.control.queues)}
+    return CallerInfo(
+        user=caller.name,
+        groups=sorted(caller.groups),
+        permissions=sorted(each.value for each in caller.permissions),
+        executor=caller.executor or None,
+        queues={queue: granted for queue, granted in verbs.items() if granted},
+    )
 
 
 async def _rerunning(access: Access, request: calls.Rerun) -> None:
@@ -96,6 +123,9 @@ async def _watched_runs(access: Access, answer: job_pb2.JobRunDetailsResponse) -
 
 
 SUBMITTING = Need(_submitting)
+DRY_RUNNING = Need(_submitting, _watched_victims)
+KNOWN_QUEUE = Need(_known_queue)
+OWN_STANDING = Need(after=_own_standing, admits_executors=True, for_admins_too=True)
 RERUNNING = Need(_rerunning)
 PUTTING_QUEUE = Need(_putting_queue)
 LISTING_JOBS = Need(_listing_jobs)
