@@ -19,6 +19,7 @@ def _away_from_the_users_own_cluster(monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name)
     scratch = tmp_path_factory.getbasetemp()
     monkeypatch.setenv("XDG_DATA_HOME", str(scratch / "data-home"))
+    monkeypatch.setenv("ARMADACTL_CONFIG", str(scratch / "armadactl.yaml"))
     monkeypatch.setenv("TMPDIR", str(scratch))
 
 

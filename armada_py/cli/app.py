@@ -7,7 +7,20 @@ from typing import Annotated, Any
 import typer
 
 from armada_py import logs
-from armada_py.cli import daemons, executors, inspecting, queues, records, run, steering, submit, tokens, why
+from armada_py.cli import (
+    armadactl,
+    daemons,
+    executors,
+    inspecting,
+    queues,
+    records,
+    reports,
+    run,
+    steering,
+    submit,
+    tokens,
+    why,
+)
 from armada_py.cli.options import Data, Url
 
 
@@ -30,9 +43,7 @@ def _group(help_text: str, **settings: Any) -> typer.Typer:
 
 def _version(wanted: bool) -> None:
     if wanted:
-        import armada_py
-
-        print(f"armada {armada_py.__version__}")
+        armadactl.version()
         raise typer.Exit
 
 
@@ -61,7 +72,11 @@ def completion(shell: Shell) -> None:
 
 
 def _build() -> typer.Typer:
-    root = _group("Run batch jobs through a log. To begin: armada run -- echo hello", callback=_before_any_command)
+    root = _group(
+        "Run batch jobs through a log. To begin: armada run -- echo hello",
+        callback=_before_any_command,
+        epilog=armadactl.HELP,
+    )
     root.command("run", cls=run.RunCommand)(run.run)
     commands = (
         daemons.up,
@@ -85,13 +100,23 @@ def _build() -> typer.Typer:
         daemons.ingester,
         daemons.executor,
         completion,
+        armadactl.version,
+        armadactl.docs,
     )
     for command in commands:
         root.command()(command)
     groups: dict[str, tuple[str, dict[str, Any]]] = {
         "get": (
-            "Show queues, tokens, or a job.",
-            {"tokens": tokens.show_all, "queues": queues.show_all, "queue": queues.show, "job": inspecting.job},
+            "Show queues, tokens, a job or a scheduling report.",
+            {
+                "tokens": tokens.show_all,
+                "queues": queues.show_all,
+                "queue": queues.show,
+                "job": inspecting.job,
+                "scheduling-report": reports.scheduling,
+                "queue-report": reports.queue,
+                "job-report": reports.job,
+            },
         ),
         "create": ("Create queues, or a token.", {"queue": queues.create, "token": tokens.create}),
         "update": ("Change a queue.", {"queue": queues.update}),
@@ -112,12 +137,24 @@ def _build() -> typer.Typer:
             "Read, export, import or trim the log.",
             {"cat": records.cat, "export": records.export, "import": records.load, "trim": records.trim},
         ),
+        "config": (
+            "Choose among the servers in ~/.armadactl.yaml.",
+            {
+                "get-contexts": armadactl.get_contexts,
+                "current-context": armadactl.current_context,
+                "use-context": armadactl.use_context,
+            },
+        ),
         "views": ("Look after the query views.", {"rebuild": records.rebuild, "prune": records.prune}),
     }
     for name, (help_text, members) in groups.items():
         group = _group(help_text)
         for member, command in members.items():
             group.command(member)(command)
+        for member in ("retry-policy", "retry-policies") if name in ("get", "create", "update", "delete") else ():
+            group.command(member, hidden=True, context_settings={"ignore_unknown_options": True})(
+                armadactl.retry_policy
+            )
         if name == "create":
             group.callback(invoke_without_command=True)(queues.create_from_file)
         root.add_typer(group, name=name, help=help_text)

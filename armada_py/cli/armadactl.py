@@ -17,7 +17,7 @@ _USUAL_FILE = "~/.armadactl.yaml"
 _CLIENT_COMMANDS = frozenset(
     {
         *("submit", "watch", "create", "update", "get", "delete", "cancel", "reprioritize", "preempt", "cordon"),
-        *("uncordon", "jobs", "wait", "logs", "why", "rerun", "nodes", "status", "drain"),
+        *("uncordon", "jobs", "wait", "logs", "why", "rerun", "nodes", "status", "drain", "whoami"),
     }
 )
 """They have no `--config` of their own, and always talk to a server that someone else has started."""

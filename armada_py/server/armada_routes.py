@@ -1,11 +1,11 @@
 """Armada's API: which function answers each method, and what the caller needs."""
 
-from armada_client.armada import event_pb2, health_pb2, job_pb2, submit_pb2
+from armada_client.armada import binoculars_pb2, event_pb2, health_pb2, job_pb2, submit_pb2
 
-from armada_py.server import armada_jobs, armada_queues, armada_submit
+from armada_py.server import armada_jobs, armada_queues, armada_submit, binoculars
 from armada_py.server.auth import special
 from armada_py.server.auth.callers import Permission, Verb
-from armada_py.server.auth.needs import SIGNED_IN, on_queue, permission, seeing_queue
+from armada_py.server.auth.needs import SIGNED_IN, on_jobs, on_queue, permission, seeing_queue
 from armada_py.server.core import Core
 from armada_py.server.gate import Route
 
@@ -40,6 +40,8 @@ ARMADA_METHODS: dict[str, Route] = {
     "GetJobErrors": Route(armada_jobs.get_job_errors, special.about_watched_jobs("job_errors")),
     "GetJobRunDetails": Route(armada_jobs.get_run_details, special.WATCHED_RUNS),
     "GetActiveQueues": Route(armada_jobs.get_active_queues, special.SEEN_ACTIVE_QUEUES),
+    "Logs": Route(binoculars.logs, on_jobs(Verb.WATCH, "job_id")),
+    "Cordon": Route(binoculars.cordon, permission(Permission.UPDATE_EXECUTOR_SETTINGS)),
     "Health": Route(_health, SIGNED_IN),
 }
 ARMADA_SERVICES = (
@@ -47,4 +49,5 @@ ARMADA_SERVICES = (
     submit_pb2.DESCRIPTOR.services_by_name["QueueService"],
     event_pb2.DESCRIPTOR.services_by_name["Event"],
     job_pb2.DESCRIPTOR.services_by_name["Jobs"],
+    binoculars_pb2.DESCRIPTOR.services_by_name["Binoculars"],
 )
