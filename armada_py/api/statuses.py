@@ -18,6 +18,7 @@ from armada_py.errors import (
 
 SERVED = ("armada-py", "1")
 """Metadata on a stream's headers and on an error, which tells the server's word from a broken connection's."""
+BUG = "the server hit a bug; its log has the details"
 _RETRY_AFTER = "retry-after-ms"
 
 _CODES: dict[type[ArmadaError], StatusCode] = {
@@ -34,6 +35,10 @@ _ERRORS = {code: error for error, code in _CODES.items()}
 
 def code_for(error: ArmadaError) -> StatusCode:
     return next((code for kind, code in _CODES.items() if isinstance(error, kind)), StatusCode.UNKNOWN)
+
+
+def too_large(most_bytes: int) -> str:
+    return f"the request is larger than the {most_bytes:,} bytes that limits.requestSize allows"
 
 
 def metadata_for(error: ArmadaError) -> tuple[tuple[str, str], ...]:

@@ -14,10 +14,10 @@ from armada_py.client.remote import RemoteApi, Target
 from armada_py.errors import InvalidInputError
 from armada_py.log.opening import file_of
 from armada_py.server.backends import Backends
-from armada_py.server.health import serve_health
 from armada_py.server.roles import Parting, Role, Running, run_remote_executor, run_roles
 from armada_py.server.settings import Settings
 from armada_py.server.vitals import Vitals
+from armada_py.server.web.app import HttpPort
 from armada_py.spec.quantities import format_milli
 from armada_py.supervision import collect_garbage_rarely
 from armada_py.text import printable
@@ -43,10 +43,12 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
     async def main() -> None:
         with catching_signals() as stop:
             async with contextlib.AsyncExitStack() as stack:
-                http_url = await stack.enter_async_context(serve_health(settings.host, settings.http_port, vitals))
+                http = HttpPort(settings, vitals)
+                await stack.enter_async_context(http.listening())
                 with _cancelled_by(stop):  # Reading a long log must not make a daemon deaf to TERM.
                     running = await start(stack)
-                _announce(running, settings, folder, http_url)
+                await stack.enter_async_context(http.serving_api(folder))
+                _announce(running, settings, folder, http.url)
                 dismissed = asyncio.ensure_future(running.dismissed.wait())
                 stack.callback(dismissed.cancel)
                 ends: list[asyncio.Future[Any]] = [stop, dismissed] if is_lone_executor else [stop]
@@ -89,7 +91,10 @@ def _announce(running: Running, settings: Settings, folder: DataFolder, http_url
         offered = amounts({name: format_milli(name, milli) for name, milli in agent.offer.capacity_milli.items()})
         logs.info("offering", executor=agent.who.name, resources=offered)
     if running.url and settings.allow_anonymous:
-        logs.warning("anyone who can reach the port can run programs on every executor")
+        if settings.auth.anonymous is None:
+            logs.warning("anyone who can reach the port can run programs on every executor")
+        else:
+            logs.info("anonymous callers are let in", permissions=", ".join(settings.auth.anonymous) or "none")
     if running.url and not settings.is_loopback:
         logs.info(f"other hosts join with: armada executor --url {running.url}", token_in=str(folder.token_file))
         if not settings.uses_tls:

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.folder import DataFolder
-from armada_py.api.statuses import SERVED, code_for, metadata_for
+from armada_py.api.statuses import BUG, SERVED, code_for, metadata_for
 from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.server import service
 from armada_py.server.armada_routes import ARMADA_METHODS, ARMADA_SERVICES
@@ -128,4 +128,4 @@ async def _reporting_errors(context: Any) -> AsyncIterator[None]:
         await context.abort(code_for(error), details, metadata_for(error))
     except Exception as error:
         logs.error("a call failed", exc_info=error)
-        await context.abort(grpc.StatusCode.UNKNOWN, "the server hit a bug; its log has the details")
+        await context.abort(grpc.StatusCode.UNKNOWN, BUG)

@@ -17,6 +17,7 @@ from armada_py.server.reading import unknown_jobs
 from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
 from armada_py.spec.pods import class_in
+from armada_py.spec.site import apply_settings
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.text import quoted
@@ -52,6 +53,7 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
     `expected` are jobs that the caller is going to submit.
     """
     await core.fresh_state()
+    apply_settings(core.backends.settings.jobs, sequences)
     firsts, parents, numbers = dict[tuple[bytes, str], int](), list[pb.Dependency](), itertools.count()
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)

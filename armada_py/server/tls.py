@@ -21,6 +21,8 @@ _MAKE = (
 class Certificate(msgspec.Struct, frozen=True):
     key: bytes
     chain: bytes
+    files: tuple[Path, Path]
+    """Of the chain and the key."""
     fingerprint: str = ""
     """Only for one of our own making."""
 
@@ -35,13 +37,13 @@ def certificate_for(folder: DataFolder, settings: Settings) -> Certificate:
         folder.write(own, _make())
     both = _load(own, own).chain
     chain = both[both.index(ssl.PEM_HEADER.encode()) :]
-    return Certificate(both, chain, fingerprint_of(ssl.PEM_cert_to_DER_cert(chain.decode().strip())))
+    return Certificate(both, chain, (own, own), fingerprint_of(ssl.PEM_cert_to_DER_cert(chain.decode().strip())))
 
 
 def _load(chain: Path, key: Path) -> Certificate:
     """gRPC would only say that it cannot bind the port."""
     try:
-        certificate = Certificate(key.read_bytes(), chain.read_bytes())
+        certificate = Certificate(key.read_bytes(), chain.read_bytes(), (chain, key))
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(chain, key, password="")
     except ssl.SSLError:
         raise InvalidInputError(f"{chain} and {key} are not a PEM certificate and its unencrypted key") from None
