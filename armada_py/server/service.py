@@ -42,7 +42,7 @@ CALLS: dict[type, Route] = {
     calls.Preempt: Route(steering.preempt, on_jobs(Verb.PREEMPT, "job_ids")),
     calls.PutQueue: Route(queues.put_queue, special.PUTTING_QUEUE),
     calls.DeleteQueue: Route(queues.delete_queue, permission(Permission.DELETE_QUEUE)),
-    calls.CheckQueue: Route(queues.check_queue, special.KNOWN_QUEUE),
+    calls.CheckQueue: Route(queues.check_queue, special.CHECKING_QUEUE),
     calls.ListQueues: Route(queues.list_queues, special.SEEN_QUEUES),
     calls.ListNodes: Route(reading.list_nodes, SIGNED_IN),
     calls.GetJob: Route(reading.get_job, on_jobs(Verb.WATCH, "job_id")),

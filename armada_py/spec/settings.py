@@ -9,6 +9,9 @@ import msgspec
 from armada_py.spec import values
 from armada_py.spec.fields import FieldError, Keys, OnUnknown, Where, is_null
 
+SECRET = msgspec.Meta(extra={"secret": True})
+"""In `Annotated`, for a setting in which a value of the wrong type may be a password. No error quotes it."""
+
 
 def as_setting(annotation: Any, value: object, where: Where, on_unknown: OnUnknown) -> Any:
     """`value` as the type `annotation`. msgspec checks each level apart, since its errors leave out a dict's keys."""
@@ -23,7 +26,12 @@ def as_setting(annotation: Any, value: object, where: Where, on_unknown: OnUnkno
 def _converted(annotation: Any, value: object, where: Where, on_unknown: OnUnknown) -> object:
     kind, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if kind is Annotated:
-        return _converted(arguments[0], value, where, on_unknown)
+        try:
+            return _converted(arguments[0], value, where, on_unknown)
+        except FieldError as error:
+            if SECRET not in arguments:
+                raise
+            raise FieldError(error.where, error.cause.partition(", found ")[0]) from None
     if kind in (typing.Union, types.UnionType):
         return _first_that_fits(arguments, value, where, on_unknown)
     if kind is Literal:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import urllib.parse
+from typing import Annotated
 
 import msgspec
 
@@ -9,6 +10,7 @@ from armada_py.server.auth.callers import check_permissions, check_user
 from armada_py.server.auth.passwords import is_hash
 from armada_py.spec.fields import FieldError
 from armada_py.spec.names import check_subject_name
+from armada_py.spec.settings import SECRET
 
 
 class User(msgspec.Struct, frozen=True):
@@ -37,7 +39,7 @@ class Oidc(msgspec.Struct, frozen=True):
 
 
 class AuthSettings(msgspec.Struct, frozen=True):
-    users: dict[str, User] = {}
+    users: Annotated[dict[str, User], SECRET] = {}
     """For HTTP Basic."""
     oidc: Oidc | None = None
     permissions: dict[str, tuple[str, ...]] = {}

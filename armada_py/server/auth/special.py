@@ -51,8 +51,11 @@ async def _watched_victims(access: Access, previews: list[Preview]) -> list[Prev
     ]
 
 
-async def _known_queue(access: Access, request: calls.CheckQueue) -> None:
+async def _checking_queue(access: Access, request: calls.CheckQueue) -> None:
+    """Anyone may ask whether a class or a pool exists."""
     access.require_known(request.name)
+    if not (request.priority_class or request.pool):
+        access.require_on(Verb.SUBMIT, request.name)
 
 
 async def _own_standing(access: Access, _answer: CallerInfo) -> CallerInfo:
@@ -97,6 +100,12 @@ async def _seen_queues(access: Access, queues: list[QueueInfo]) -> list[QueueInf
     return [queue for queue in queues if access.sees(queue.name)]
 
 
+async def _counting_seen(access: Access, request: submit_pb2.StreamingQueueGetRequest) -> object:
+    """Its limit is on the queues that are shown."""
+    seen = [at for at, queue in enumerate(sorted(access.core.state.control.queues), 1) if access.sees(queue)]
+    return submit_pb2.StreamingQueueGetRequest(num=seen[request.num - 1] if 0 < request.num <= len(seen) else 0)
+
+
 async def _seen_definition(access: Access, message: submit_pb2.StreamingQueueMessage) -> object:
     return WITHHELD if message.HasField("queue") and not access.sees(message.queue.name) else None
 
@@ -124,12 +133,12 @@ async def _watched_runs(access: Access, answer: job_pb2.JobRunDetailsResponse) -
 
 SUBMITTING = Need(_submitting)
 DRY_RUNNING = Need(_submitting, _watched_victims)
-KNOWN_QUEUE = Need(_known_queue)
+CHECKING_QUEUE = Need(_checking_queue)
 OWN_STANDING = Need(after=_own_standing, admits_executors=True, for_admins_too=True)
 RERUNNING = Need(_rerunning)
 PUTTING_QUEUE = Need(_putting_queue)
 LISTING_JOBS = Need(_listing_jobs)
 SEEN_QUEUES = Need(after=_seen_queues)
-SEEN_DEFINITIONS = Need(after=_seen_definition)
+SEEN_DEFINITIONS = Need(_counting_seen, _seen_definition)
 SEEN_ACTIVE_QUEUES = Need(after=_seen_active)
 WATCHED_RUNS = Need(after=_watched_runs)
