@@ -24,14 +24,16 @@ def measure(scale: float) -> Iterator[Result]:
     with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as scratch:
         data = Path(scratch, "data")
         with daemon("up", data, "--port", "0", "--cpus", "2"), Client(data=data) as client:
-            _rate(client, "warm-up", scaled(100, scale))
-            pairs = [(_rate(client, f"run-{run}", jobs), _rate_of_xargs(jobs)) for run in range(scaled(7, scale))]
+            rate_of_jobs(client, "warm-up", scaled(100, scale))
+            pairs = [
+                (rate_of_jobs(client, f"run-{run}", jobs), _rate_of_xargs(jobs)) for run in range(scaled(7, scale))
+            ]
         ours, bare = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
         yield Result("`true` jobs end to end on two slots", ours, "jobs/s", baseline=("xargs -P2", bare), at_least=0.25)
         yield Result("appends with fsync, on that log's disk", _rate_of_syncs(data / "probe", jobs), "syncs/s")
 
 
-def _rate(client: Client, job_set: str, jobs: int) -> float:
+def rate_of_jobs(client: Client, job_set: str, jobs: int) -> float:
     began = time.perf_counter()
     client.submit_many([JobSpec([TRUE], array=jobs)], job_set=job_set)
     ended = client.wait_for_job_set("default", job_set, timeout=600)

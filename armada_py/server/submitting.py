@@ -5,10 +5,11 @@ import time
 from collections.abc import Container, Sequence
 
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
-from armada_py.events import EventSequence, build, ids, pb
+from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.message import Cursor
 from armada_py.policy.config import config_from
 from armada_py.policy.graph import lookup
@@ -22,6 +23,8 @@ from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.text import quoted
 
+_CALLERS_FIELDS = frozenset({"queue", "job_set_name", "events"})
+
 
 async def submit(core: Core, request: calls.Submit, user: str) -> dict[str, str]:
     return await publish_submits(core, received(request.sequences, user))
@@ -32,14 +35,22 @@ def received(serialised: Sequence[bytes], user: str) -> list[EventSequence]:
         sequences = [EventSequence.FromString(data) for data in serialised]
     except DecodeError as error:
         raise InvalidInputError(f"a sequence does not decode: {error}") from None
+    # Only the events are the caller's: the sender, the time and the epoch are for us to say.
+    now = build.dated(Event(), time.time_ns()).created
     for sequence in sequences:
-        for event in sequence.events:
+        for event in sequence.events[:]:
             if not ids.is_job_id(event.submitJob.job_id):
                 raise InvalidInputError(f"not a submit with a ULID for its id: {quoted(event.submitJob.job_id)}")
-            event.ClearField("created")
-    # Only the events are the caller's: the sender, the time and the epoch are for us to say.
-    now_ns = time.time_ns()
-    return [build.sequence(each.queue, each.job_set_name, each.events, now_ns, user) for each in sequences]
+            event.created.CopyFrom(now)
+    return [_sent_by(user, sequence) for sequence in sequences]
+
+
+def _sent_by(user: str, sequence: EventSequence) -> EventSequence:
+    """Copying the events is slow, and is needed only to shed what our own clients never send."""
+    if UnknownFieldSet(sequence) or {field.name for field, _ in sequence.ListFields()} - _CALLERS_FIELDS:
+        sequence = EventSequence(**{name: getattr(sequence, name) for name in _CALLERS_FIELDS})
+    sequence.user_id = user
+    return sequence
 
 
 def check_class_and_pool(core: Core, priority_class: str, pool: str, place: str = "") -> None:
@@ -58,11 +69,12 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
-        for event in sequence.events:
-            body = event.submitJob
-            firsts.setdefault((body.mainObject.pod_spec.pod_spec, body.options.pool), next(numbers))
-            if after := body.options.after:
-                parents += after
+        for event in sequence.events[:]:
+            body, pool = event.submitJob, ""
+            if body.HasField("options"):
+                pool = body.options.pool
+                parents += body.options.after
+            firsts.setdefault((body.mainObject.pod_spec.pod_spec, pool), next(numbers))
     for names, number in {(class_in(pod), pool): at for (pod, pool), at in reversed(firsts.items())}.items():
         check_class_and_pool(core, *names, f"job {number}: ")
     if parents:
@@ -99,7 +111,7 @@ async def publish_submits(
 ) -> dict[str, str]:
     """Returns the original's id for each job that turns out to be a duplicate."""
     await check(core, sequences, expected)
-    if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events):
+    if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events[:]):
         await _publish(core, sequences, is_paced)
         return {}
     # The scheduler would catch a race between two of our own calls too, but its loser would stay on the log.

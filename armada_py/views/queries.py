@@ -24,10 +24,11 @@ _ORDER = ("submitted_ns", "job_id", "log_partition", "ordinal")
 _KEY = ", ".join(_ORDER)
 _NEWEST_FIRST = ", ".join(f"{column} DESC" for column in _ORDER)
 _EVENT_PAGE = 16
+_EVENT_PAGE_BYTES = 1 << 16
 _MOST_QUEUES_MERGED = 8
 
 _Range = dict[str, Any]
-"""Conditions, each with its parameter or a tuple of them, under which one index gives jobs in the order of submission."""
+"""Conditions, each with its parameter or a tuple of them, under which one index gives jobs as submitted."""
 
 
 class JobFilter(msgspec.Struct, frozen=True):
@@ -115,12 +116,16 @@ class Queries:
         return {queue: (int(queued), int(active)) for queue, queued, active in await self._query(sql)}
 
     async def sequences(self, queue: str, job_set: str, partition: int, start: int) -> list[tuple[int, bytes]]:
-        """The next few of a job set's sequences from ordinal `start` on, each with its ordinal."""
-        sql = (
-            "SELECT ordinal, sequence FROM events WHERE queue = ? AND job_set = ? AND log_partition = ?"
-            " AND ordinal >= ? ORDER BY ordinal LIMIT ?"
-        )
-        return await self._query(sql, (queue, job_set, partition, start, _EVENT_PAGE))
+        """The next few of a job set's sequences from ordinal `start` on, each with its ordinal.
+
+        A reader that stalls holds on to these, so large ones come one at a time.
+        """
+        later = "FROM events WHERE queue = ? AND job_set = ? AND log_partition = ? AND ordinal >= ?"
+        sizes = f"SELECT ordinal, length(sequence) AS size {later} ORDER BY ordinal LIMIT {_EVENT_PAGE}"
+        offsets = f"SELECT ordinal, sum(size) OVER (ORDER BY ordinal) - size AS skipped FROM ({sizes}) AS sizes"
+        last = f"SELECT max(ordinal) FROM ({offsets}) AS offsets WHERE skipped < {_EVENT_PAGE_BYTES}"
+        sql = f"SELECT ordinal, sequence {later} AND ordinal <= ({last}) ORDER BY ordinal"
+        return await self._query(sql, (queue, job_set, partition, start) * 2)
 
     async def _ranges(self, where: JobFilter) -> list[_Range]:
         """An index is of no use for a column unless both or neither concatenate it, so the planner has one to pick."""

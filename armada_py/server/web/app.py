@@ -40,13 +40,16 @@ class HttpPort:
         self._rest = RestApi(settings.limits.request_bytes)
         self._listener: Listener | None = None
 
-    @contextlib.asynccontextmanager
-    async def listening(self) -> AsyncIterator[None]:
-        """From before the roles start until after they have stopped."""
+    def routes(self) -> list[Route]:
         routes = [Route("/health", self._health), Route("/ready", self._ready)]
         if self._is_server:
             routes += [Route("/v1/{rest:path}", self._rest), *(Route(path, self._document) for path in DOCUMENTS)]
-        app = Starlette(routes=routes, exception_handlers={HTTPException: self._not_served})
+        return routes
+
+    @contextlib.asynccontextmanager
+    async def listening(self) -> AsyncIterator[None]:
+        """From before the roles start until after they have stopped."""
+        app = Starlette(routes=self.routes(), exception_handlers={HTTPException: self._not_served})
         app.router.redirect_slashes = False
         guarded = Guard(app, PROBES, needs_tls=self._uses_tls, is_loopback=self._settings.is_loopback)
         host = self._settings.host
