@@ -45,8 +45,9 @@ class Gate:
             answers = route.handler(self._core, request, caller.name)
             stack.push_async_callback(answers.aclose)
             async for answer in answers:
-                self._identities.confirm(caller)
-                access.recheck()
+                with _noting_refusals():
+                    self._identities.confirm(caller)
+                    access.recheck()
                 if (shown := await _checked(route.need, "after", access, answer)) is not WITHHELD:
                     yield shown
 
