@@ -17,9 +17,12 @@ if TYPE_CHECKING:
         InvalidInputError,
         LimitError,
         NotFoundError,
+        PermissionDeniedError,
         StorageError,
         UnavailableError,
     )
+    from armada_py.functions.executor import ClusterExecutor
+    from armada_py.functions.future import JobError, JobFuture
     from armada_py.spec.job import JobSpec
     from armada_py.state.states import JobState, RunState
     from armada_py.views.answers import Explanation, Preview, ShareInfo
@@ -31,9 +34,12 @@ __all__ = [
     "AsyncJobHandle",
     "AuthenticationError",
     "Client",
+    "ClusterExecutor",
     "EventInfo",
     "Explanation",
     "InvalidInputError",
+    "JobError",
+    "JobFuture",
     "JobHandle",
     "JobInfo",
     "JobSetInfo",
@@ -44,6 +50,7 @@ __all__ = [
     "NodeInfo",
     "NotFoundError",
     "Outcome",
+    "PermissionDeniedError",
     "Preview",
     "QueueInfo",
     "RunInfo",
@@ -65,6 +72,8 @@ _HOMES = (
     "client.submitter",
     "client.blocking",
     "client.asynchronous",
+    "functions.future",
+    "functions.executor",
     "embedded",
 )
 

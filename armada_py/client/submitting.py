@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -13,12 +12,13 @@ from armada_py.events import EventSequence, ids, pb
 from armada_py.spec.graph import Edge, Position, parents_of, repoint
 from armada_py.spec.job import JobSpec, count_of
 from armada_py.spec.names import check_names
-from armada_py.spec.submit import expand_job_id, templates
+from armada_py.spec.submit import Lookalikes, expand_job_id, templates
 from armada_py.text import suggestion
 from armada_py.views.answers import Preview
 
 JOBS_PER_REQUEST = 20_000
 _BYTES_PER_REQUEST = 4 << 20
+_ID_BYTES = 56
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -27,13 +27,11 @@ class Submission(msgspec.Struct, frozen=True):
     jobs: Sequence[JobSpec]
 
 
-class _Spec(NamedTuple):
-    queue: str
-    job_set: str
-    job_ids: list[str]
-    members: Iterator[pb.SubmitJob]
-    is_gang: bool
-    has_items: bool
+class _Spec(msgspec.Struct, frozen=True, gc=False):
+    job_ids: Sequence[str]
+    members: Iterable[bytes]
+    """Serialised, without ids."""
+    is_gang: bool = False
 
 
 class Requests:
@@ -64,24 +62,29 @@ def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object
 
 def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -> Requests:
     """A wrong job raises here, before any is sent."""
-    batches, specs, new_ids = [], {}, ids.new_job_ids()
-    for batch, submission in enumerate(submissions):
-        queue, job_set = submission.queue, submission.job_set
-        check_names(queue, job_set)
-        check_optional_text(queue, "queue")  # A path passes for a name there, but not in a message.
-        check_optional_text(job_set, "job_set")
-        batches.append(submission.jobs)
-        for index, job in enumerate(submission.jobs):
+    submissions, specs = list(submissions), list[list[_Spec]]()
+    new_ids, lookalikes, total = ids.new_job_ids(), Lookalikes(default_workdir), 0
+    for submission in submissions:
+        check_names(submission.queue, submission.job_set)
+        check_optional_text(submission.queue, "queue")  # A path passes for a name there, but not in a message.
+        check_optional_text(submission.job_set, "job_set")
+        specs.append(batch := [])
+        for job in submission.jobs:
             if not isinstance(job, JobSpec):
-                raise InvalidInputError(f"jobs[{index}]: must be a JobSpec, not {type(job).__name__}")
-            job_ids = list(itertools.islice(new_ids, count_of(job)))
-            members = templates(job, default_workdir=default_workdir, first_id=job_ids[0])
-            specs[batch, index] = _Spec(queue, job_set, job_ids, members, bool(job.gang), bool(job.items))
-    return Requests(_grouped(specs, parents_of(batches)), sum(len(spec.job_ids) for spec in specs.values()))
+                raise InvalidInputError(f"jobs[{len(batch)}]: must be a JobSpec, not {type(job).__name__}")
+            if job.array is None and not job.items and not job.gang:
+                spec = _Spec((next(new_ids),), (lookalikes.serialised(job),))
+            else:
+                job_ids = list(itertools.islice(new_ids, count_of(job)))
+                members = templates(job, default_workdir=default_workdir, first_id=job_ids[0])
+                spec = _Spec(job_ids, map(pb.SubmitJob.SerializeToString, members), bool(job.gang))
+            batch.append(spec)
+            total += len(spec.job_ids)
+    return Requests(_grouped(submissions, specs, parents_of([each.jobs for each in submissions])), total)
 
 
 def job_ids_in(sequences: Iterable[EventSequence]) -> list[str]:
-    return [event.submitJob.job_id for sequence in sequences for event in sequence.events]
+    return [event.submitJob.job_id for sequence in sequences for event in sequence.events[:]]
 
 
 async def submit(api: calls.Api, requests: Iterable[list[EventSequence]]) -> AsyncGenerator[list[str]]:
@@ -105,36 +108,44 @@ async def dry_run(api: calls.Api, requests: Iterable[list[EventSequence]]) -> li
     return await api.call(calls.DryRun([each.SerializeToString() for each in next(iter(requests), [])]))
 
 
-def _grouped(specs: dict[Position, _Spec], edges: dict[Position, list[Edge]]) -> Iterator[list[EventSequence]]:
+def _grouped(
+    submissions: list[Submission], specs: list[list[_Spec]], edges: dict[Position, list[Edge]]
+) -> Iterator[list[EventSequence]]:
     """A request never ends within a gang, or before a job that one of its jobs is after."""
     request: list[EventSequence] = []
     count = size = 0
-    last_named, batch, sequence = (0, -1), -1, EventSequence()
-    for position, spec in specs.items():
-        parents = [
-            pb.Dependency(job_id=job_id, on=edge.on)
-            for edge in edges.get(position, ())
-            for job_id in ([edge.parent] if isinstance(edge.parent, str) else specs[edge.parent].job_ids)
-        ]
-        if parents:
-            last_named = max(
-                last_named, *(edge.parent for edge in edges[position] if not isinstance(edge.parent, str)), (0, -1)
-            )
-        member_size = 0
-        for job_id, template in zip(spec.job_ids, spec.members, strict=True):
-            is_full = count >= JOBS_PER_REQUEST or size > _BYTES_PER_REQUEST
-            if is_full and last_named < position and not (spec.is_gang and member_size):
-                yield request
-                request, count, size = [], 0, 0
-            if not request or batch != position[0]:
-                batch, sequence = position[0], EventSequence(queue=spec.queue, job_set_name=spec.job_set)
-                request.append(sequence)
-            body = sequence.events.add(submitJob=template).submitJob
-            ids.set_job_id(body, job_id)
-            expand_job_id(body, job_id)
-            if parents:
-                body.options.after.extend(parents)
-            member_size = body.ByteSize() if not member_size or spec.has_items else member_size
-            count, size = count + 1, size + member_size
+    last_named = (0, -1)
+    for batch, submission in enumerate(submissions):
+        add_event = None
+        for index, spec in enumerate(specs[batch]):
+            position, parents = (batch, index), None
+            if own := edges.get(position):
+                parents = _dependencies(own, specs)
+                last_named = max([last_named, *(edge.parent for edge in own if not isinstance(edge.parent, str))])
+            may_split = last_named < position
+            for job_id, data in zip(spec.job_ids, spec.members, strict=False):
+                if may_split and (count >= JOBS_PER_REQUEST or size > _BYTES_PER_REQUEST):
+                    yield request
+                    request, count, size, add_event = [], 0, 0, None
+                if add_event is None:
+                    request.append(EventSequence(queue=submission.queue, job_set_name=submission.job_set))
+                    add_event = request[-1].events.add
+                body = add_event().submitJob
+                body.MergeFromString(data)
+                ids.set_new_job_id(body, job_id)
+                if b"{JobId}" in data:
+                    expand_job_id(body, job_id)
+                if parents:
+                    body.options.after.extend(parents)
+                count, size = count + 1, size + _ID_BYTES + (body.ByteSize() if parents else len(data))
+                may_split = may_split and not spec.is_gang
     if request:
         yield request
+
+
+def _dependencies(edges: list[Edge], specs: list[list[_Spec]]) -> list[pb.Dependency]:
+    return [
+        pb.Dependency(job_id=job_id, on=on)
+        for parent, on, _ in edges
+        for job_id in ([parent] if isinstance(parent, str) else specs[parent[0]][parent[1]].job_ids)
+    ]

@@ -37,7 +37,13 @@ def split(
         if sequence.events:
             yield sequence
         return
-    for events in _runs_that_fit(sequence, max_events, max_bytes - _header(sequence).ByteSize()):
+    if sequence.ByteSize() <= max_bytes:
+        runs: Iterable[list[Event]] = (
+            sequence.events[start : start + max_events] for start in range(0, len(sequence.events), max_events)
+        )
+    else:
+        runs = _runs_that_fit(sequence, max_events, max_bytes - _header(sequence).ByteSize())
+    for events in runs:
         piece = _header(sequence)
         piece.events.extend(events)
         yield piece

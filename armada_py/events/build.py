@@ -17,7 +17,7 @@ def sequence(queue: str, job_set: str, events: Iterable[Event], at_ns: int, user
 
 def all_dated(built: EventSequence, at_ns: int) -> EventSequence:
     seconds, nanos = divmod(at_ns, NS_PER_S)
-    for event in built.events:
+    for event in built.events[:]:  # A slice iterates faster than the field.
         created = event.created
         if not created.seconds:
             created.seconds, created.nanos = seconds, nanos
@@ -75,7 +75,12 @@ def preempt(job_id: str, reason: str = "") -> Event:
 
 
 def validated(job_id: str, pools: Iterable[str] = ()) -> Event:
-    return _about("jobValidated", job_id, pools=pools)
+    event = Event()
+    body = event.jobValidated
+    body.job_id = job_id
+    if pools:
+        body.pools.extend(pools)
+    return event
 
 
 def rejected(job_id: str, message: str) -> Event:

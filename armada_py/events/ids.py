@@ -76,6 +76,12 @@ def set_job_id(body: Any, job_id: str, prefix: str = "") -> None:
         message.high64, message.low64 = divmod(ulid_number(job_id), 1 << 64)
 
 
+def set_new_job_id(submit: pb.SubmitJob, job_id: str) -> None:
+    """The same, for one of `new_job_ids`."""
+    message, submit.job_id = submit.job_uuid, job_id
+    message.high64, message.low64 = divmod(ulid_number(job_id), 1 << 64)
+
+
 def set_run_id(body: Any, run_id: str, prefix: str = "") -> None:
     """Writes a run id in both forms. Only a UUID has the older one."""
     setattr(body, prefix + "run_id", run_id)

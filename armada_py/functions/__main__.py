@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from armada_py.errors import ArmadaError
@@ -17,7 +16,7 @@ def main(result_path: str, function_path: str, arguments_path: str) -> int:
     try:
         function = _load(function_path)
         args, kwargs = _load(arguments_path)
-        outcome, code = packing.packed(_pickled_result(_value_of(function, args, kwargs))), 0
+        outcome, code = packing.packed(_pickled_result(packing.call(function, args, kwargs))), 0
     except BaseException as error:
         if os.getpid() != pid:  # A process that the function has forked is exiting.
             raise
@@ -40,15 +39,6 @@ def _load(path: str) -> Any:
         return pickling.load_input(file)
 
 
-def _value_of(function: Callable[..., Any], args: Any, kwargs: Any) -> object:
-    value = function(*args, **kwargs)
-    if type(value).__name__ == "coroutine":
-        import asyncio
-
-        return asyncio.run(value)
-    return value
-
-
 def _pickled_result(value: object) -> bytes:
     try:
         return pickling.dump_outcome(value)
@@ -63,7 +53,7 @@ def _failure(error: BaseException) -> bytes:
 
     from tblib import pickling_support
 
-    while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
+    while error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__package__") == __package__:
         error.__traceback__ = error.__traceback__.tb_next
     text = "".join(traceback.format_exception(error))
     print(text, end="", file=sys.stderr)

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sys
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
@@ -38,4 +39,13 @@ def facts_in(file: BinaryIO) -> dict[str, Any]:
 
 
 def call_each(function: Callable[..., Any], chunk: Iterable[tuple[Any, ...]]) -> list[Any]:
-    return [function(*args) for args in chunk]
+    return [call(function, args, {}) for args in chunk]
+
+
+def call(function: Callable[..., Any], args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+    value = function(*args, **kwargs)
+    if isinstance(value, types.CoroutineType):
+        import asyncio
+
+        return asyncio.run(value)
+    return value

@@ -53,7 +53,11 @@ class JobOrder:
         """With None, takes the job out."""
         entry = self.entries.get(job)
         if entry and entry[0] != number:
-            self.sorted.remove(self.entries.pop(job))
+            del self.entries[job]
+            if self.sorted[0] is entry:  # It mostly is.
+                self.sorted.pop(0)
+            else:
+                self.sorted.remove(entry)
             if not self.entries:
                 self.entries = {}  # A dict keeps its peak size, which here can be that of a whole backlog.
         if number is not None and job not in self.entries:

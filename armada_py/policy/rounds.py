@@ -110,7 +110,8 @@ class _Round:
                 self._emit(job, outcomes.take_step(index, job, step, now_ns))
         if admission:
             for job, verdict in admission.verdicts():
-                self._emit(job, [verdict])
+                self._handled.add(job)
+                self._sequence(_address_of(job)).events.append(verdict)
             self._unsettled, self._wake_ns = admission.unsettled, admission.wake_ns
             self._must_remember |= admission.strands
         for *_, job in itertools.islice(index.stranded.sorted, MAX_JOBS_PER_PHASE):

@@ -35,10 +35,12 @@ class GraphError(FieldError):
 
 def parents_of(batches: Sequence[Sequence[JobSpec]]) -> dict[Position, list[Edge]]:
     """A name means every job that has it in the same batch, or failing that in the others."""
+    if not any(job.after or job.after_failure or job.after_any for jobs in batches for job in jobs):
+        return {}
     specs = {(batch, index): job for batch, jobs in enumerate(batches) for index, job in enumerate(jobs)}
     children = {at: job for at, job in specs.items() if job.after or job.after_failure or job.after_any}
     named: dict[str, list[Position]] = defaultdict(list)
-    for at, job in specs.items() if children else ():
+    for at, job in specs.items():
         named[job.name or ""].append(at)
     edges, total = {}, 0
     for at, job in children.items():

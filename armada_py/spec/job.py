@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -93,9 +95,10 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
     services: Sequence[Mapping[str, Any] | ServiceConfig] | None = None
 
     def __post_init__(self) -> None:
-        for (field, default, convert), value in zip(_FIELDS, msgspec.structs.astuple(self), strict=True):
-            if value is not default:
-                msgspec.structs.force_setattr(self, field, default if value is None else convert(value, (field,)))
+        given = map(operator.is_not, msgspec.structs.astuple(self), JobSpec.__struct_defaults__)
+        for field, default, convert in itertools.compress(_FIELDS, given):
+            value = getattr(self, field)
+            msgspec.structs.force_setattr(self, field, default if value is None else convert(value, (field,)))
         self._check_form()
         self._check_combinations()
         if self.client_id:

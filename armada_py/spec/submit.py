@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,13 @@ from armada_py.spec.values import as_text
 
 if TYPE_CHECKING:
     from armada_client.armada.submit_pb2 import JobSubmitRequestItem
-    from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import Container, PodSpec
 
 SHORT_FORM_GRACE_S = 10
 
 _EXTERNAL_JOB_URI = "armadaproject.io/externalJobUri"
+_OWN_FIELDS = ("command", "name", "env", "client_id")
+_common_fields = operator.attrgetter(*(name for name in JobSpec.__struct_fields__ if name not in _OWN_FIELDS))
 
 
 def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnamed") -> Iterator[pb.SubmitJob]:
@@ -43,6 +46,47 @@ def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnam
             raise FieldError(("command",), error.cause) from None
         raise
     return _members(submit, indexes, job.items) if (indexes := indexes_of(job)) else iter((submit,))
+
+
+class Lookalikes:
+    """Serialises jobs that have no members. One that is like the last, but for its `_OWN_FIELDS`, costs a fifth."""
+
+    def __init__(self, default_workdir: str) -> None:
+        self._default_workdir = default_workdir
+        self._last: JobSpec | None = None
+        self._common: object = None
+        self._data = b""
+        self._submit = pb.SubmitJob()
+        self._pod: PodSpec | None = None
+
+    def serialised(self, job: JobSpec) -> bytes:
+        """Its message without a job id. A wrong job raises."""
+        if job == self._last:
+            return self._data
+        common = _common_fields(job)
+        data = self._varied(job) if common == self._common and job.pod_spec is None else b""
+        if not 0 < len(data) <= rules.MAX_POD_BYTES:  # Only by its size can one be wrong where its like was right.
+            self._common = None
+            self._submit, self._pod = next(templates(job, default_workdir=self._default_workdir)), None
+            data = self._submit.SerializeToString()
+        self._last, self._common, self._data = job, common, data
+        return data
+
+    def _varied(self, job: JobSpec) -> bytes:
+        submit, last = self._submit, self._last
+        assert last
+        if self._pod is None:
+            self._pod = pods.pod_in(submit)
+            self._container, self._holder = self._pod.containers[0], submit.mainObject.pod_spec
+        if job.env != last.env:
+            self._container.ClearField("env")
+            _add_env(self._container, job)
+        if job.name != last.name:
+            submit.objectMeta.name = job.name or ""
+        submit.deduplication_id = job.client_id or ""
+        self._container.command[:] = _argv_of(job)
+        self._holder.pod_spec = self._pod.SerializeToString(deterministic=True)
+        return submit.SerializeToString()
 
 
 def from_armada_item(item: JobSubmitRequestItem, job_id: str) -> pb.SubmitJob:
@@ -133,17 +177,20 @@ def _pod_of(job: JobSpec) -> PodSpec:
 
 def _short_form_pod(job: JobSpec) -> PodSpec:
     pod = pods.pod_class()(terminationGracePeriodSeconds=SHORT_FORM_GRACE_S)
-    container = pod.containers.add(
-        name="main",
-        command=("sh", "-c", job.command) if isinstance(job.command, str) else job.command,
-        workingDir=job.workdir,
-    )
-    if job.env:
-        for name in sorted(job.env):
-            container.env.add(name=name, value=job.env[name])
+    container = pod.containers.add(name="main", command=_argv_of(job), workingDir=job.workdir)
+    _add_env(container, job)
     for resource, text in job.quantities().items():
         container.resources.requests[resource].string = text
     return pod
+
+
+def _argv_of(job: JobSpec) -> Any:
+    return ("sh", "-c", job.command) if isinstance(job.command, str) else job.command
+
+
+def _add_env(container: Container, job: JobSpec) -> None:
+    for name, value in sorted((job.env or {}).items()):
+        container.env.add(name=name, value=value)
 
 
 def _checked_copy(pod: Any) -> PodSpec:

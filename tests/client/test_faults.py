@@ -61,7 +61,7 @@ def test_a_large_submit_is_split(clients, name, requests):
     """It is over the server's limit for one request."""
     spec = JobSpec("true", annotations={"ballast": "x" * 200_000}, array=calls.MAX_REQUEST_BYTES // 200_000 + 1)
     jobs = clients["over gRPC"].submit_many([spec], queue="held", job_set=name)
-    assert requests[calls.Submit] == 4
+    assert requests[calls.Submit] == 16
     assert len(set(jobs)) == spec.array == clients["over gRPC"].cancel_job_set("held", name)
 
 

@@ -32,7 +32,7 @@ def surface():
             yield f"{name} is one of {', '.join(kind)}"
         elif issubclass(kind, msgspec.Struct):
             yield f"{name} has the keys {', '.join(kind.__struct_encode_fields__)}"
-        elif not name.endswith("Handle"):
+        elif not name.endswith(("Handle", "Future")):
             yield f"{name}{arguments(kind)}"
         for attribute, member in members(kind).items():
             if inspect.isfunction(member):
