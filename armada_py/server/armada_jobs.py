@@ -62,7 +62,7 @@ async def get_job_details(core: Core, request: job_pb2.JobDetailsRequest, _user:
 async def get_job_errors(core: Core, request: job_pb2.JobErrorsRequest, _user: str) -> job_pb2.JobErrorsResponse:
     jobs = await _jobs(core, request.job_ids)
     of_last_run = {run.job_id: run.message for run in await core.queries.runs_of(list(jobs))}
-    errors = {job_id: row.message or of_last_run.get(job_id, "") for job_id, (row, _) in jobs.items()}
+    errors = {job_id: row.message or of_last_run.get(job_id) or _bare_cause(row) for job_id, (row, _) in jobs.items()}
     return job_pb2.JobErrorsResponse(job_errors=errors)
 
 
@@ -109,6 +109,11 @@ def watch(core: Core, request: event_pb2.WatchRequest, user: str) -> AsyncGenera
 async def _jobs(core: Core, job_ids: Sequence[str]) -> dict[str, ShapedJob]:
     await core.fresh_views()
     return await core.queries.jobs(_few(job_ids))
+
+
+def _bare_cause(row: JobRow) -> str:
+    """Whoever preempts a job need not give a reason."""
+    return f"preempted by {row.ended_by or 'the scheduler'}" if row.state == JobState.PREEMPTED else ""
 
 
 def _few(some_ids: Sequence[str]) -> list[str]:

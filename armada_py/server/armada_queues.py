@@ -71,12 +71,12 @@ async def cancel_on_queue(core: Core, request: api.QueueCancelRequest, user: str
     if any(number not in live for number in request.jobStates):
         raise InvalidInputError("jobStates: only QUEUED, LEASED, PENDING and RUNNING jobs can be cancelled")
     states = tuple(live[number] for number in request.jobStates)
-    await sweeping.cancel_where(core, CancelWhere(_selection(request, states)), user)
+    await sweeping.cancel_where(core, CancelWhere(_selection(request, states)), user, checks_names=False)
     return Empty()
 
 
 async def preempt_on_queue(core: Core, request: api.QueuePreemptRequest, user: str) -> Empty:
-    await sweeping.preempt_where(core, PreemptWhere(_selection(request, ())), user)
+    await sweeping.preempt_where(core, PreemptWhere(_selection(request, ())), user, checks_names=False)
     return Empty()
 
 

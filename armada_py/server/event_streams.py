@@ -1,5 +1,6 @@
 """A job set's events, from any point on and perhaps without end. They are read from the view at the reader's pace."""
 
+import itertools
 import re
 from collections.abc import AsyncGenerator
 
@@ -17,6 +18,8 @@ from armada_py.views.info import EventInfo, moment
 
 _ID = re.compile(r"([0-9]{1,18}):([0-9]{1,9})")
 """A message's ordinal, and an event's index among those that it gives. Both survive a rebuild, and an export."""
+_EVENTS_PER_SLICE = 50
+"""So many are held for a reader that has stalled."""
 
 
 async def stream_events(core: Core, request: calls.ReadEvents) -> AsyncGenerator[list[event_pb2.EventStreamMessage]]:
@@ -32,13 +35,13 @@ async def stream_events(core: Core, request: calls.ReadEvents) -> AsyncGenerator
                 core.queue(request.queue)
             while stored := await core.queries.sequences(*key, core.partition_of(request.job_set), ordinal):
                 for ordinal, data in stored:
-                    messages = [
+                    messages = (
                         event_pb2.EventStreamMessage(id=f"{ordinal}:{index}", message=message)
                         for index, message in enumerate(api_events(EventSequence.FromString(data)))
                         if (ordinal, index) > after
-                    ]
-                    if messages:
-                        yield messages
+                    )
+                    while some := list(itertools.islice(messages, _EVENTS_PER_SLICE)):
+                        yield some
                 ordinal += 1
             if not request.follow or (request.until_inactive and counts.total and not counts.live):
                 return

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from armada_py.errors import InvalidInputError, StorageError
-from armada_py.executor.output import OutputWriter, file_name, output_path, read_output
+from armada_py.executor.output import CLOCK, OutputWriter, file_name, output_path, read_output, time_in
 
 
 def store(folder, frames, limit_bytes=0):
@@ -22,6 +22,14 @@ def by_byte(frames):
 def test_the_stored_format(tmp_path):
     store(tmp_path, [(1, b"out"), (2, b"e")])
     assert (tmp_path / "output/run").read_bytes() == b"armada-output 1\n\1\0\0\0\3out\2\0\0\0\1e"
+
+
+def test_the_time_is_noted_at_most_once_a_millisecond_and_never_goes_back(tmp_path):
+    writer = OutputWriter(tmp_path, "run", 0, iter([5_000_000, 5_900_000, 1_000_000, 6_000_000]).__next__)
+    for data in (b"a", b"b", b"c", b"d"):
+        writer.write(1, data)
+    frames = [time_in(data) if stream == CLOCK else data for stream, data in read_output(tmp_path, "run", 0)[0]]
+    assert frames == [5_000_000, b"a", b"b", b"c", 6_000_000, b"d"]
 
 
 def test_no_output_makes_no_file(tmp_path):

@@ -8,6 +8,7 @@ from armada_client.armada import event_pb2, submit_pb2
 from armada_client.client import ArmadaClient
 from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
 
+LIFE = ["submitted", "queued", "leased", "pending", "running", "succeeded"]
 _Details = collections.namedtuple("_Details", "method timeout metadata credentials")
 
 
@@ -26,9 +27,9 @@ def channel_to(server, **options):
 
 
 @contextlib.contextmanager
-def stock_client(server, **options):
+def stock_client(server, kind=ArmadaClient, **options):
     with channel_to(server, **options) as channel:
-        yield ArmadaClient(grpc.intercept_channel(channel, Token(server.token)))
+        yield kind(grpc.intercept_channel(channel, Token(server.token)))
 
 
 def item(script="true", priority_class=None, cpu="100m", **fields):

@@ -9,11 +9,11 @@ from armada_client.armada import submit_pb2 as api
 from armada_client.permissions import Permissions, Subject
 from armada_client.typings import JobState
 
-from tests.server.stock import item, kinds, status_of, stock_client, stored_kinds, submit, watch
+from armada_py.api.folder import owner_name
+from tests.server.stock import LIFE, item, kinds, status_of, stock_client, stored_kinds, submit, watch
 from tests.waiting import until
 
 UNKNOWN_ID = "01k75ksyay3mg9xcsvyk5zgmkj"
-LIFE = ["submitted", "queued", "leased", "pending", "running", "succeeded"]
 _numbers = itertools.count()
 
 
@@ -161,11 +161,12 @@ def test_unknown_and_foreign_ids_succeed_and_change_nothing(client, held, job_id
     assert status_of(client.cancel_jobs, "nowhere", "set", job_id) == "NOT_FOUND"
 
 
-def test_a_set_is_cancelled_by_state(client, queue):
+@pytest.mark.parametrize("state", [JobState.QUEUED, JobState.SUBMITTED])
+def test_a_set_is_cancelled_by_state(client, queue, state):
     job_ids = submit(client, queue, item("exec sleep 600", cpu="3"), item(cpu="3", priority=1))
     reach(client, job_ids, "RUNNING", "QUEUED")
-    assert status_of(client.cancel_jobset, queue, "set", [JobState.FAILED]) == "INVALID_ARGUMENT"
-    client.cancel_jobset(queue, "set", [JobState.QUEUED])
+    assert status_of(client.cancel_jobset, queue, "set", [JobState.RUNNING]) == "INVALID_ARGUMENT"
+    client.cancel_jobset(queue, "set", [state])
     reach(client, job_ids, "RUNNING", "CANCELLED")
     client.cancel_jobset(queue, "set", [JobState.PENDING, JobState.RUNNING])
     reach(client, job_ids, "CANCELLED", "CANCELLED")
@@ -200,6 +201,14 @@ def test_a_queue_is_preempted_and_cancelled_by_class(client, queue):
     client.queue_stub.PreemptOnQueue(api.QueuePreemptRequest(name=queue))
     client.queue_stub.CancelOnQueue(api.QueueCancelRequest(name=queue, priorityClasses=["armada-default"]))
     reach(client, job_ids, "PREEMPTED", "CANCELLED", "RUNNING")
+
+
+def test_a_waiting_job_is_cancelled_with_the_pool_that_it_could_run_in(client, held):
+    job_ids = submit(client, held, item())
+    request = api.QueueCancelRequest(name=held, jobStates=[api.FAILED])
+    assert status_of(client.queue_stub.CancelOnQueue, request) == "INVALID_ARGUMENT"
+    client.queue_stub.CancelOnQueue(api.QueueCancelRequest(name=held, jobStates=[api.QUEUED], pools=["default"]))
+    reach(client, job_ids, "CANCELLED")
 
 
 def test_a_job_is_found_as_airflow_looks_for_it(client, queue):
@@ -252,7 +261,11 @@ def test_both_services_manage_queues(client, service):
     for put in (stub.CreateQueues, stub.UpdateQueues):
         stub.DeleteQueue(api.QueueDeleteRequest(name=service))
         assert [each.queue for each in put(api.QueueList(queues=[bad, good])).failed_queues] == [bad]
-        assert stub.GetQueue(name) == good
+        found = stub.GetQueue(name)
+        owners = [subject.name for entry in found.permissions for subject in entry.subjects]
+        assert owners == ([owner_name()] if put is stub.CreateQueues else [])
+        found.ClearField("permissions")
+        assert found == good
     assert [each.WhichOneof("event") for each in stub.GetQueues(api.StreamingQueueGetRequest(num=1))] == [
         "queue",
         "end",
