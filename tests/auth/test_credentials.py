@@ -8,7 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from armada_py import AuthenticationError, InvalidInputError, JobSpec, NotFoundError, PermissionDeniedError
+from armada_py import (
+    AuthenticationError,
+    ClusterExecutor,
+    InvalidInputError,
+    JobSpec,
+    NotFoundError,
+    PermissionDeniedError,
+)
 from armada_py.api import calls, executor_calls
 from armada_py.api.token_calls import CreateToken, ListTokens, RevokeToken, digest_of, new_token
 from armada_py.events import Event
@@ -134,6 +141,11 @@ def test_an_executors_token_runs_its_own_jobs_and_touches_no_others(door, tmp_pa
         assert own.wait().succeeded
         assert "ARMADA_JOB_ID" in own.output()
         assert env["ARMADA_TOKEN"] not in own.output()
+
+        door.queue("boxed", fay="submit watch")
+        place = {"queue": "boxed", "node_selector": {"box": "yes"}, "tolerations": ["box"]}
+        with door.client(door.token("fay")) as fay, ClusterExecutor(fay, **place) as pool:
+            assert pool.submit(abs, -7).result() == 7
 
         other = owner.submit("sleep 600")
         until(lambda: other.info().state == "running")

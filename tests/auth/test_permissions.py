@@ -2,12 +2,16 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from armada_py import InvalidInputError, JobSpec, NotFoundError, PermissionDeniedError
 from armada_py.api import calls
 from armada_py.events import Event, build
+from armada_py.server.auth.access import Access
+from armada_py.server.auth.callers import Caller
+from armada_py.state.model import State
 from tests.commands import armada
 from tests.waiting import until
 
@@ -122,6 +126,18 @@ def test_a_job_cannot_take_the_id_of_one_in_another_queue(door, headers, anns):
         door.ask(submit("blues"), headers["bob"])
     door.ask(submit("reds"), headers["ann"])  # As when a client repeats its call.
     assert anns.output() == "red secret\n"
+
+
+async def test_the_id_of_a_job_that_the_state_has_forgotten_is_looked_up_and_a_new_one_is_not(anns):
+    async def queues_of(job_ids):
+        return [(job_id, "reds") for job_id in job_ids]
+
+    core = SimpleNamespace(state=State(2), queries=SimpleNamespace(queues_of=queues_of))
+    access, day_ns = Access(core, Caller("bob")), 86_400 * 10**9
+    for horizon_ns, queues in ((0, set()), (time.time_ns() - day_ns, set()), (time.time_ns(), {"reds"})):
+        core.state.partitions[1].horizon_ns = horizon_ns
+        assert await access.queues_of([anns.job_id], are_new=True) == {anns.job_id: queues}
+        assert await access.queues_of([anns.job_id]) == {anns.job_id: {"reds"}}
 
 
 def test_a_rerun_needs_both_watch_and_submit_and_belongs_to_whoever_asks(door, headers, anns):

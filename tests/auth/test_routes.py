@@ -1,5 +1,6 @@
 """Every route of gRPC and REST, tried by every kind of caller. A new route fails here until it has a line below."""
 
+import itertools
 import json
 import re
 import time
@@ -16,7 +17,9 @@ from armada_py.events import Event, build, ids
 from armada_py.server import service
 from armada_py.server.armada_routes import ARMADA_METHODS, ARMADA_SERVICES
 from armada_py.server.auth.callers import Permission, Verb
-from armada_py.server.web.app import DOCUMENTS, PROBES
+from armada_py.server.settings import Settings
+from armada_py.server.vitals import Vitals
+from armada_py.server.web.app import HttpPort
 from armada_py.server.web.routes import ENDPOINTS
 from tests.auth.rig import basic
 
@@ -172,15 +175,17 @@ def test_each_route_admits_those_who_have_what_it_needs_and_no_other(walk):
     assert admitted == expected
 
 
-def test_the_http_port_has_no_other_open_path(walk, door):
-    assert {*PROBES, *DOCUMENTS} == {"/health", "/ready", "/openapi.json", "/swagger.json"}
-    for path in (*PROBES, *DOCUMENTS):
-        with door.http("GET", path, "") as response:
-            assert response.status in (200, 204)
-            assert QUEUE.encode() not in response.read()
-    for path in ("/", "/v1", "/v1/", "/v1/none", "/metrics", f"/health/../v1/queue/{QUEUE}", f"//v1/queue/{QUEUE}"):
-        with door.http("GET", path, "") as response:
-            assert response.status in (401, 404), path
+async def test_the_http_port_has_no_other_open_path(walk, door):
+    """The port's own table is read, so that a page that is added beside the API is tried too."""
+    tried = [re.sub(r"\{.*?\}", QUEUE, each.path) for each in HttpPort(Settings(), Vitals(["server"])).routes()]
+    tried += ["/", "/v1", f"/health/../v1/queue/{QUEUE}", f"//v1/queue/{QUEUE}"]
+    opened = set()
+    for path, verb in itertools.product(tried, ("GET", "POST")):
+        with door.http(verb, path, "") as response:
+            if response.status not in (401, 404, 405):
+                opened.add(path)
+                assert QUEUE.encode() not in response.read()
+    assert opened == {"/health", "/ready", "/openapi.json", "/swagger.json"}
 
 
 def test_a_group_or_everyone_can_hold_a_verb_whichever_way_its_members_sign_in(door, issuer, password):
