@@ -53,6 +53,7 @@ class QueueChoice(NamedTuple):
         wanted = pairs("--match-labels", split_commas(self.match_labels)).items()
         known = {queue.name: queue for queue in await api.call(calls.ListQueues())}
         for name in (name for name in self.names or () if name not in known):
+            await api.call(calls.CheckQueue(name))  # It may exist, and not be the caller's to see.
             raise NotFoundError(no_such_queue(name, known))
 
         def matches(queue: "QueueInfo") -> bool:

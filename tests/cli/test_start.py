@@ -33,7 +33,12 @@ def test_help_imports_nothing_heavy(words):
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("rep", "reprioritize replay"), ("log ex", "export"), ("run --ret", "--retries"), ("jobs --state ru", "running")],
+    [
+        ("rep", "reprioritize replay"),
+        ("log ex", "export"),
+        ("run --retri", "--retries"),
+        ("jobs --state ru", "running"),
+    ],
 )
 def test_bash_completes(typed, offered):
     script = f"""eval "$(armada completion bash)"

@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.rigs.airflow import Airflow
 from tests.rigs.postgres import Postgres
 from tests.rigs.pulsar import Broker
 from tests.rigs.service import RigError
@@ -17,6 +18,7 @@ from tests.rigs.service import RigError
 _SERVICES = {
     "pulsar": lambda folder, options: Broker(folder, full_jit=options.full_jit),
     "postgres": lambda folder, options: Postgres(folder),
+    "airflow": lambda folder, options: Airflow(),
 }
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_S = 15

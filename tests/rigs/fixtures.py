@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-_VARIABLES = {"pulsar": "PULSAR_URL", "postgres": "POSTGRES_URL"}
+_VARIABLES = {"pulsar": "PULSAR_URL", "postgres": "POSTGRES_URL", "airflow": "AIRFLOW_PYTHON"}
 
 
 def needs(name):
-    """The service's URL. Without one the test skips, which CI counts as a failure."""
+    """The service's URL or path. Without one the test skips, which CI counts as a failure."""
     if url := os.environ.get(_VARIABLES[name]):
         return url
     pytest.skip(f"needs {name}: run under `python -m tests.rigs {name} -- pytest`")

@@ -249,6 +249,14 @@ def test_owners_become_a_permission(client, queue):
     assert [(each.subjects[0].name, len(each.verbs)) for each in found.permissions] == [("all", 1), ("ann", 5)]
 
 
+def test_the_clients_own_calls_make_and_delete_several_queues(client):
+    for factor, put in enumerate([client.create_queues, client.update_queues], 2):
+        assert not put([client.create_queue_request(name, factor) for name in ("one", "two")]).failed_queues
+        assert client.get_queue("two").priority_factor == factor
+    client.delete_queue("one")
+    assert {each.name for each in client.get_queues()} & {"one", "two"} == {"two"}
+
+
 @pytest.mark.parametrize("service", ["queue_stub", "submit_stub"])
 def test_both_services_manage_queues(client, service):
     stub, name = getattr(client, service), api.QueueGetRequest(name=service)

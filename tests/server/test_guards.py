@@ -77,7 +77,9 @@ def test_an_oversize_request_is_refused_and_the_server_goes_on(send):
     assert send("/api.Submit/Health") == "OK"
 
 
-@pytest.mark.parametrize("method", ["/api.RetryPolicyService/GetRetryPolicies", "/binoculars.Binoculars/Logs"])
+@pytest.mark.parametrize(
+    "method", ["/api.RetryPolicyService/GetRetryPolicies", "/executorapi.ExecutorApi/ReportEvents"]
+)
 def test_other_services_are_unimplemented(send, method):
     assert send(method) == "UNIMPLEMENTED"
 
