@@ -1,12 +1,16 @@
-"""cloudpickle, with two changes: code keeps its file's name, and a class that goes to a job comes back as itself."""
+"""cloudpickle, but tracebacks can show their lines, and a class that goes to a job comes back as itself."""
 
 import io
 import pickle
+import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import cloudpickle
+
+_Place = tuple[str, str, int, int]
+"""A file, a function, its first line and the line that it had reached."""
 
 _sent: dict[int, type] = {}
 """In a submitter, the classes that have gone by value. Each is kept, since a result may refer to it at any time."""
@@ -23,6 +27,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) is types.CodeType:  # Without its file's name, a traceback could not show its lines.
             return _code_from, (value.co_filename, *self.dispatch_table[types.CodeType](value))
+        if type(value) is types.TracebackType:
+            return _traceback_from, (list(_places_in(value)),)
         if id(value) in self._returning:  # By value, it would overwrite the attributes of the submitter's own class.
             return _sent_class, (self._returning[id(value)][0],)
         reduced = super().reducer_override(value)
@@ -59,3 +65,25 @@ def _sent_class(number: int) -> type:
 
 def _code_from(filename: str, make: Callable[..., types.CodeType], args: tuple[Any, ...]) -> types.CodeType:
     return make(*args).replace(co_filename=filename)
+
+
+def _places_in(traceback: types.TracebackType | None) -> Iterator[_Place]:
+    while traceback:
+        code = traceback.tb_frame.f_code
+        yield code.co_filename, code.co_name, code.co_firstlineno, traceback.tb_lineno or code.co_firstlineno
+        traceback = traceback.tb_next
+
+
+def _traceback_from(places: list[_Place]) -> types.TracebackType | None:
+    """A frame can only be made by running code. tblib's own lose their first line, so a notebook marks the wrong one."""
+    import ast
+
+    traceback = None
+    for filename, name, first_line, line in reversed(places):
+        # With no columns, nothing in the line is underlined.
+        at: dict[str, Any] = dict.fromkeys(("lineno", "end_lineno"), max(line - first_line, 0) + 1)
+        at |= dict.fromkeys(("col_offset", "end_col_offset"), -1)
+        code = compile(ast.Expression(ast.Call(ast.Name("here", ast.Load(), **at), [], [], **at)), filename, "eval")
+        frame = eval(code.replace(co_name=name, co_firstlineno=first_line), {"here": sys._getframe})
+        traceback = types.TracebackType(traceback, frame, frame.f_lasti, line)
+    return traceback

@@ -64,6 +64,7 @@ class Tracker:
         self._storing = asyncio.Lock()
         self._fetches = asyncio.Semaphore(_FETCHES)
         self._users_thread = ThreadPoolExecutor(1, "armada-futures")
+        self._users_thread.submit(int)  # Python 3.12 starts no thread once the program has begun to exit.
 
     async def submit(self, queue: str, job_set: str, batch: Sequence[Call]) -> list[JobFuture[Any]]:
         """If the caller is interrupted, the submit is finished and its jobs are cancelled, so none is left unowned."""

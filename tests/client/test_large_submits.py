@@ -10,20 +10,20 @@ from armada_py.events import ids
 from armada_py.spec.submit import Lookalikes, templates
 
 WORDS = st.sampled_from(["a", "b c", "é", "{JobId}"])
-SPECS = st.builds(
-    JobSpec,
-    WORDS | st.lists(WORDS, min_size=1, max_size=3),
+FIELDS = st.builds(
+    dict,
+    command=WORDS | st.lists(WORDS, min_size=1, max_size=3),
     name=st.none() | WORDS,
     env=st.none() | st.dictionaries(WORDS, WORDS, max_size=2),
     client_id=st.none() | WORDS,
     cpu=st.sampled_from([None, None, None, 2]),
-) | st.builds(JobSpec, name=WORDS, pod_spec=st.just({"containers": [{"name": "c", "command": ["true"]}]}))
+) | st.builds(dict, name=WORDS, pod_spec=st.just({"containers": [{"name": "c", "command": ["true"]}]}))
 
 
-@given(st.lists(SPECS, max_size=12))
+@given(st.lists(FIELDS, max_size=12))
 def test_a_job_has_the_same_bytes_whatever_came_before_it(jobs):
     lookalikes = Lookalikes("/here")
-    for job in jobs:
+    for job in (JobSpec(**fields) for fields in jobs):
         assert lookalikes.serialised(job) == next(templates(job, default_workdir="/here")).SerializeToString()
 
 

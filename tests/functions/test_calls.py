@@ -69,6 +69,9 @@ def test_an_exception_keeps_its_type_cause_and_lines(pool):
     text = "".join(traceback.format_exception(error))
     for part in (__file__, "in divide", "return 1 / x", f"Raised in job {future.job_id}"):
         assert part in text
+    assert error.__cause__.__traceback__.tb_lasti >= 0  # Or IPython never finishes showing it.
+    frame, line = list(traceback.walk_tb(error.__cause__.__traceback__))[-1]
+    assert (frame.f_code.co_firstlineno, frame.f_lineno) == (divide.__code__.co_firstlineno, line)
     assert future.job.info().state == "failed"
     assert "nothing to divide by" in future.job.output(stream="stderr")
 
@@ -84,8 +87,12 @@ def test_every_other_way_to_end_says_what_happened(pool):
     def returns_a_stranger():
         return type("Stranger", (), {"__reduce__": lambda _: (__import__, ("no_such_module",))})()
 
+    def recurses():
+        return recurses()
+
     failed = pool.submit(crashes)
     expected = {
+        pool.submit(recurses): (RecursionError, "maximum recursion"),
         failed: (JobError, r"exited with code 3. Its last words were:\ngiving \\x1b\[2Jup"),
         pool.submit(raises_a_lock): (JobError, "(?s)cannot be pickled.*in raises_a_lock.*ValueError"),
         pool.submit(threading.Lock): (TypeError, "its result cannot be pickled"),
