@@ -16,10 +16,14 @@ if TYPE_CHECKING:
         ArmadaError,
         AuthenticationError,
         InvalidInputError,
+        LimitError,
         NotFoundError,
+        PermissionDeniedError,
         StorageError,
         UnavailableError,
     )
+    from armada_py.functions.executor import ClusterExecutor
+    from armada_py.functions.future import JobError, JobFuture
     from armada_py.replay.moments import Moment
     from armada_py.replay.simulation.results import Outcomes
     from armada_py.replay.verify import Verification
@@ -34,20 +38,25 @@ __all__ = [
     "AsyncJobHandle",
     "AuthenticationError",
     "Client",
+    "ClusterExecutor",
     "EventInfo",
     "Explanation",
     "InvalidInputError",
+    "JobError",
+    "JobFuture",
     "JobHandle",
     "JobInfo",
     "JobSetInfo",
     "JobSpec",
     "JobState",
+    "LimitError",
     "LocalCluster",
     "Moment",
     "NodeInfo",
     "NotFoundError",
     "Outcome",
     "Outcomes",
+    "PermissionDeniedError",
     "Preview",
     "QueueInfo",
     "Replay",
@@ -72,6 +81,8 @@ _HOMES = (
     "client.submitter",
     "client.blocking",
     "client.asynchronous",
+    "functions.future",
+    "functions.executor",
     "embedded",
     "debugging",
 )

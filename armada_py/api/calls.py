@@ -167,6 +167,11 @@ class PutQueue(Call[None], frozen=True):
     pool: str | None = None
     """An empty parent or pool is none."""
     limits: Mapping[str, str] | None = None
+    owners: list[str] | None = None
+    group_owners: list[str] | None = None
+    """They replace the users, and the groups, that have every verb."""
+    owned_by_default: bool = True
+    """Without `owners`, whether the caller is to own a queue that is new or gets new `details`."""
 
 
 class DeleteQueue(Call[bool], frozen=True):
@@ -240,6 +245,8 @@ class ListJobs(Stream[JobPage], frozen=True):
     job_set: str | None = None
     states: tuple[JobState, ...] = ()
     limit: int | None = None
+    among: tuple[str, ...] | None = None
+    """Only in these queues."""
 
     def after(self, _answer: JobPage) -> None:
         return None

@@ -6,6 +6,7 @@ from armada_py.events import pb
 from armada_py.policy.explaining import Explainer
 from armada_py.policy.index import Index
 from armada_py.spec.quantities import CPU, format_milli
+from armada_py.spec.queues import verbs_by_subject
 from armada_py.state.model import Queue
 from armada_py.views.info import NodeInfo, QueueInfo
 
@@ -57,6 +58,7 @@ def queues(index: Index, now_ns: int, load: Mapping[str, tuple[int, int]]) -> li
             actual_share=sum((weights[pool] * share.actual_share for pool, share in pools.items()), 0.0),
             demand=sum((weights[pool] * share.demand for pool, share in pools.items()), 0.0),
             pools=pools,
+            permissions=verbs_by_subject(queue.details),
         )
 
     return [info(queue) for _, queue in sorted(index.state.control.queues.items())]

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from google.protobuf.message import DecodeError
-
 from armada_py.spec.fields import FieldError
 from armada_py.spec.limits import Limit, parse_limits
+from armada_py.spec.queues import definition_in
 from armada_py.state.model import Queue
 
 MAX_DEPTH = 16
@@ -74,12 +73,7 @@ def _caps_of(queue: Queue) -> list[Cap]:
 
 
 def _armadas_caps(details: bytes) -> list[Cap]:
-    from armada_client.armada.submit_pb2 import Queue as Definition
-
-    try:
-        by_class = Definition.FromString(details).resource_limits_by_priority_class_name
-    except DecodeError:
-        return []
+    by_class = definition_in(details).resource_limits_by_priority_class_name
     caps = []
     for class_name in sorted(by_class):
         by_pool = by_class[class_name].maximum_resource_fraction_by_pool

@@ -7,16 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 
 from armada_py.api.calls import Status
 from armada_py.errors import NotFoundError, UnavailableError
-from armada_py.events import EventSequence, build
+from armada_py.events import Event, EventSequence, build
 from armada_py.events.batching import records_of
 from armada_py.events.message import Cursor, partition_of
 from armada_py.log.follower import Follower
 from armada_py.log.signals import OutputGrew, Signals, ViewsWritten
 from armada_py.policy.index import Index
 from armada_py.server.backends import Backends
+from armada_py.server.limits import Limiter
 from armada_py.server.watchers import Watchers
 from armada_py.spec.names import no_such_queue
 from armada_py.state.model import JobSet, Queue
+from armada_py.views.blobs import Blobs
 from armada_py.views.ingester import catch_up
 from armada_py.views.outputs import Outputs
 from armada_py.views.progress import Progress
@@ -35,6 +37,7 @@ class Core:
         follower: Follower,
         views: Views,
         outputs: Outputs,
+        blobs: Blobs,
         signals: Signals,
         status: Callable[[], Awaitable[Status]] | None = None,
         index: Index | None = None,
@@ -45,10 +48,12 @@ class Core:
         self.state = follower.state
         self.queries = Queries(views.database)
         self.outputs = outputs
+        self.blobs = blobs
         self.signals = signals
         self.status = status
         """None where a folder is only being read."""
         self.watchers = Watchers()
+        self.limiter = Limiter(backends.settings.limits, follower)
         self.client_id_lock = asyncio.Lock()
         self.dry_run_lock = asyncio.Lock()
         self._progress = Progress(views, signals)
@@ -58,6 +63,7 @@ class Core:
     def listening(self) -> Iterator[None]:
         with (
             self.follower.listening(self.watchers.on_batch),
+            self.follower.listening(self.limiter.on_batch),
             self.signals.hearing(ViewsWritten, self._progress.on_written),
             self.signals.hearing(OutputGrew, lambda signal: self.watchers.tell(signal.run_id)),
         ):
@@ -112,6 +118,11 @@ class Core:
             build.dated(event, horizon_ns + now_ns % build.NS_PER_S)  # With one date, two equal requests would be one.
         return sequence
 
+    async def publish_control(self, event: Event, user: str) -> None:
+        """Returns once it has been folded."""
+        await self.publish([build.control([event], time.time_ns(), user)])
+        await self.fresh_state()
+
     def queue(self, name: str) -> Queue:
         queues = self.state.control.queues
         if name not in queues:
@@ -143,6 +154,8 @@ async def read_stored(backends: Backends) -> AsyncIterator[Core]:
             await stack.enter_async_context(backends.folder.using_views())
         views = await stack.enter_async_context(backends.views(log, installed_projections()))
         follower, _ = await catch_up(views, log, backends.snapshots(log))
-        core = Core(backends, follower, views, await stack.enter_async_context(backends.outputs()), Signals(log))
+        outputs = await stack.enter_async_context(backends.outputs())
+        blobs = await stack.enter_async_context(backends.blobs())
+        core = Core(backends, follower, views, outputs, blobs, Signals(log))
         core.watchers.close(f"no server is running on {backends.folder}, so nothing more will happen there")
         yield core

@@ -5,10 +5,12 @@ import time
 from collections.abc import Container, Sequence
 
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
-from armada_py.events import EventSequence, build, ids, pb
+from armada_py.events import Event, EventSequence, build, ids, pb
+from armada_py.events.message import Cursor
 from armada_py.policy.config import config_from
 from armada_py.policy.graph import lookup
 from armada_py.server.core import Core, within_bound
@@ -16,9 +18,12 @@ from armada_py.server.reading import unknown_jobs
 from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
 from armada_py.spec.pods import class_in
+from armada_py.spec.site import apply_settings
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
 from armada_py.text import quoted
+
+_CALLERS_FIELDS = frozenset({"queue", "job_set_name", "events"})
 
 
 async def submit(core: Core, request: calls.Submit, user: str) -> dict[str, str]:
@@ -30,14 +35,22 @@ def received(serialised: Sequence[bytes], user: str) -> list[EventSequence]:
         sequences = [EventSequence.FromString(data) for data in serialised]
     except DecodeError as error:
         raise InvalidInputError(f"a sequence does not decode: {error}") from None
+    # Only the events are the caller's: the sender, the time and the epoch are for us to say.
+    now = build.dated(Event(), time.time_ns()).created
     for sequence in sequences:
-        for event in sequence.events:
+        for event in sequence.events[:]:
             if not ids.is_job_id(event.submitJob.job_id):
                 raise InvalidInputError(f"not a submit with a ULID for its id: {quoted(event.submitJob.job_id)}")
-            event.ClearField("created")
-    # Only the events are the caller's: the sender, the time and the epoch are for us to say.
-    now_ns = time.time_ns()
-    return [build.sequence(each.queue, each.job_set_name, each.events, now_ns, user) for each in sequences]
+            event.created.CopyFrom(now)
+    return [_sent_by(user, sequence) for sequence in sequences]
+
+
+def _sent_by(user: str, sequence: EventSequence) -> EventSequence:
+    """Copying the events is slow, and is needed only to shed what our own clients never send."""
+    if UnknownFieldSet(sequence) or {field.name for field, _ in sequence.ListFields()} - _CALLERS_FIELDS:
+        sequence = EventSequence(**{name: getattr(sequence, name) for name in _CALLERS_FIELDS})
+    sequence.user_id = user
+    return sequence
 
 
 def check_class_and_pool(core: Core, priority_class: str, pool: str, place: str = "") -> None:
@@ -51,15 +64,17 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
     `expected` are jobs that the caller is going to submit.
     """
     await core.fresh_state()
+    apply_settings(core.backends.settings.jobs, sequences)
     firsts, parents, numbers = dict[tuple[bytes, str], int](), list[pb.Dependency](), itertools.count()
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
-        for event in sequence.events:
-            body = event.submitJob
-            firsts.setdefault((body.mainObject.pod_spec.pod_spec, body.options.pool), next(numbers))
-            if after := body.options.after:
-                parents += after
+        for event in sequence.events[:]:
+            body, pool = event.submitJob, ""
+            if body.HasField("options"):
+                pool = body.options.pool
+                parents += body.options.after
+            firsts.setdefault((body.mainObject.pod_spec.pod_spec, pool), next(numbers))
     for names, number in {(class_in(pod), pool): at for (pod, pool), at in reversed(firsts.items())}.items():
         check_class_and_pool(core, *names, f"job {number}: ")
     if parents:
@@ -92,22 +107,30 @@ async def _standings(core: Core, job_ids: list[str], *, follows_duplicates: bool
 
 
 async def publish_submits(
-    core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()
+    core: Core, sequences: Sequence[EventSequence], expected: Container[str] = (), *, is_paced: bool = True
 ) -> dict[str, str]:
     """Returns the original's id for each job that turns out to be a duplicate."""
     await check(core, sequences, expected)
-    if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events):
-        await core.publish(sequences)
+    if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events[:]):
+        await _publish(core, sequences, is_paced)
         return {}
     # The scheduler would catch a race between two of our own calls too, but its loser would stay on the log.
     async with within_bound("the scheduler has not ruled on the client ids"), core.client_id_lock:
         originals = _drop_known(core, sequences)
         repoint(sequences, originals)
         claimants = [body for each in sequences for event in each.events if (body := event.submitJob).deduplication_id]
-        await core.follower.reach(await core.publish(sequences))
+        await core.follower.reach(await _publish(core, sequences, is_paced))
         originals |= await _verdicts(core, claimants)
     # A job that lost to another of this request goes to whichever job that one lost to.
     return {job_id: originals.get(original, original) for job_id, original in originals.items()}
+
+
+async def _publish(core: Core, sequences: Sequence[EventSequence], is_paced: bool) -> dict[int, Cursor]:
+    with core.limiter.admitting(sequences) as admitted:
+        if is_paced and sequences:
+            core.limiter.pace(sequences[0].user_id, admitted.count)
+        admitted.cursors = cursors = await core.publish(sequences)
+    return cursors
 
 
 def _drop_known(core: Core, sequences: Sequence[EventSequence]) -> dict[str, str]:

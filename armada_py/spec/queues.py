@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from google.protobuf.message import DecodeError
+
 from armada_py.spec.fields import FieldError, Where
 from armada_py.spec.names import check_queue_name
 from armada_py.spec.values import wrong_type
@@ -29,6 +31,24 @@ def check_queue(queue: Queue) -> None:
             _check_choice(subject.kind, SUBJECT_KINDS, ("permissions", entry, "subjects", index, "kind"))
         for index, verb in enumerate(permission.verbs):
             _check_choice(verb, VERBS, ("permissions", entry, "verbs", index))
+
+
+def definition_in(details: bytes) -> Queue:
+    """Armada's message in a queue's `details`, or an empty one if that does not decode."""
+    from armada_client.armada.submit_pb2 import Queue
+
+    try:
+        return Queue.FromString(details)
+    except DecodeError:
+        return Queue()
+
+
+def verbs_by_subject(details: bytes) -> dict[str, list[str]]:
+    granted: dict[str, set[str]] = {}
+    for entry in definition_in(details).permissions if details else ():
+        for subject in entry.subjects:
+            granted.setdefault(f"{subject.kind}:{subject.name}", set()).update(entry.verbs)
+    return {subject: [verb for verb in VERBS if verb in verbs] for subject, verbs in granted.items()}
 
 
 def _check_choice(text: str, choices: Sequence[str], where: Where) -> None:

@@ -35,7 +35,7 @@ def surface():
             yield f"{name} is one of {', '.join(kind)}"
         elif issubclass(kind, msgspec.Struct):
             yield f"{name} has the keys {', '.join(kind.__struct_encode_fields__)}"
-        elif not name.endswith(("Handle", "Moment", "Outcomes")):  # Callers are given these, and never make one.
+        elif not name.endswith(("Handle", "Future", "Moment", "Outcomes")):  # Callers never make one of these.
             yield f"{name}{arguments(kind)}"
         for attribute, member in members(kind).items():
             if inspect.isfunction(member):

@@ -54,7 +54,8 @@ def test_nothing_that_a_user_or_an_operator_wrote_is_left():
         "pool": word("pool"),
         "details": word("d").encode(),
     }
-    cluster.control(configured(**settings), node, Event(queueUpserted=queue))
+    token = dict.fromkeys(("digest", "name", "user", "issued_by"), word("token"))
+    cluster.control(configured(**settings), node, Event(queueUpserted=queue), Event(tokenIssued=token))
     spec = JobSpec(
         [word("program")],
         **dict.fromkeys(("name", "client_id", "namespace", "external_job_uri"), word("text")),

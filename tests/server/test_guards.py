@@ -13,7 +13,7 @@ from armada_py import AuthenticationError, Client
 from armada_py.api import calls
 from armada_py.events import Event, EventSequence, build
 from armada_py.server import service
-from armada_py.server.grpc_server import ARMADA_SERVICES
+from armada_py.server.armada_routes import ARMADA_SERVICES
 from tests.commands import armada, serving
 from tests.server.stock import channel_to, item, status_of, submit
 
@@ -77,7 +77,9 @@ def test_an_oversize_request_is_refused_and_the_server_goes_on(send):
     assert send("/api.Submit/Health") == "OK"
 
 
-@pytest.mark.parametrize("method", ["/api.RetryPolicyService/GetRetryPolicies", "/binoculars.Binoculars/Logs"])
+@pytest.mark.parametrize(
+    "method", ["/api.RetryPolicyService/GetRetryPolicies", "/executorapi.ExecutorApi/ReportEvents"]
+)
 def test_other_services_are_unimplemented(send, method):
     assert send(method) == "UNIMPLEMENTED"
 
