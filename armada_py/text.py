@@ -19,7 +19,9 @@ def quoted(text: str, limit: int = 80) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence to append that names the known word nearest to `word`, or nothing if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    typed = word[:100].lower()
+    plural = f"{typed.removesuffix('s').removesuffix('y')}ies"  # By their letters, "retry" is nearer to "retryOn".
+    nearest = [plural] if plural in by_lower_case else difflib.get_close_matches(typed, by_lower_case, n=1)
     return f" Did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else ""
 
 
