@@ -122,7 +122,14 @@ def test_an_swf_trace_beside_its_recorded_waits_with_and_without_backfill(write,
     assert simulate(file, {"scheduler": {"backfill": False}}).figures["simulated"].waits.max_s == 130
 
 
-@pytest.mark.parametrize("saved", [str, str.upper, lambda text: "\ufeff" + text.replace(",", ";") + ";;\n"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        str.upper,
+        lambda text: "A title\n\n" + text.replace("1024", "1.024E+03"),
+        lambda text: "\ufeff" + text.replace(",", ";") + ";;\n",
+    ],
+)
 def test_alibabas_trace_however_it_was_saved(write, saved):
     write(saved(NODES), "openb_node_list_gpu_node.csv")
     outcomes = simulate(write(saved(PODS)))
@@ -154,11 +161,12 @@ def test_the_start_of_each_public_trace(write, name, lines):
         (NODE + "jobs: [{runs: 1s, count: 1000, every: 99d}]", ":2: jobs[0]: its last submit would come after"),
         ("nodes: [{cpu: lots}]\njobs: [{runs: 1s}]", ':1: nodes[0].cpu: "lots" is not a quantity'),
         (SWF + "5 1 2\n", ":6: has 3 columns"),
-        (SWF.replace("100 3", "1e2 3"), ':2: column 4: "1e2" is not a number'),
+        (SWF.replace("100 3", "1x2 3"), ':2: column 4: "1x2" is not a number'),
         (PODS.replace("qos", "class"), ':1: it needs one column "qos"'),
         (PODS.replace("1000,1024", "-5,1024"), ":2: cpu_milli: -5 is negative"),
+        (PODS + "Total,2000", ":4: this looks like a row of totals"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_bad_workload_is_refused_with_its_place(write, text, message):
     with pytest.raises(InvalidInputError, match=re.escape(message)):

@@ -63,7 +63,7 @@ def what_if(tape: Tape, setup: Setup, title: str) -> Outcomes:
 def simulated(
     path: FilePath, setup: Setup, nodes: FilePath | None, queues_by: str | None, seed: int | None
 ) -> Outcomes:
-    """The workload's format is told from its first line."""
+    """The workload's format is told from how it begins."""
     if os.fspath(path) == STANDARD_INPUT:
         raise InvalidInputError("a workload must be a file")
     if queues_by not in (None, *traces.QUEUES_BY):
@@ -73,7 +73,7 @@ def simulated(
         workload = traces.load_swf(text, source_name(path), queues_by or "none")
     elif queues_by:
         raise InvalidInputError("only a trace in the Standard Workload Format has users and groups to make queues by")
-    elif traces.is_alibabas(text):
+    elif traces.is_alibabas(text, source_name(path)):
         workload = traces.load_alibabas(text, path, nodes)
     else:
         workload = load_workload_file(path, seed)

@@ -28,6 +28,9 @@ _SWF_LINE = re.compile(r"\s*(;|(-?[0-9.]+\s+){17}-?[0-9.]+\s*$)")
 _SWF_HEADER = re.compile(r";\s*(MaxProcs|MaxNodes|UnixStartTime)\s*:\s*([0-9]{1,10})\b", re.IGNORECASE)
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "qos", "creation_time", "deletion_time")
 _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
+_HEADINGS = re.compile(r'(?!#)(.*[,;\t])?"? *cpu[_ -]milli *"?[,;\t]', re.IGNORECASE)
+_MAX_TITLE_LINES = 20
+_QOS = {name.lower(): name for name in ("LS", "BE", "Burstable", "Guaranteed")} | {"": DEFAULT_QUEUE}
 _ALIBABAS_NODES = "openb_node_list_gpu_node.csv"
 _LARGEST = 2_000_000_000
 """As seconds, more than 60 years."""
@@ -37,8 +40,8 @@ def is_swf(text: str) -> bool:
     return bool(_SWF_LINE.match(text.lstrip().partition("\n")[0]))
 
 
-def is_alibabas(text: str) -> bool:
-    return "cpu_milli" in text.lstrip().partition("\n")[0].lower() and not text.lstrip().startswith(("#", "{"))
+def is_alibabas(text: str, name: str) -> bool:
+    return name.lower().endswith(".csv") or _heading_line(text) is not None
 
 
 def load_swf(text: str, name: str, queues_by: str) -> Workload:
@@ -88,7 +91,7 @@ def load_alibabas(text: str, path: str | os.PathLike[str], nodes: str | os.PathL
         submits.append(
             Submit(
                 START_NS + row.number("creation_time") * NS_PER_S,
-                row["qos"] or DEFAULT_QUEUE,
+                _QOS.get(row["qos"].lower(), row["qos"]),
                 spec,
                 [[Attempt(length_ns)]],
             )
@@ -157,12 +160,13 @@ class _Row(dict[str, str]):
 
 
 def _csv_rows(text: str, name: str, columns: tuple[str, ...]) -> Iterator[_Row]:
-    """As spreadsheets save them: with commas, semicolons or tabs, in any letter case, and with blank rows."""
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+    """As spreadsheets save them: with commas, semicolons or tabs, in any letter case, with a title and blank rows."""
+    lines, first = text.split("\n"), _heading_line(text) or 0
+    delimiter = max(",;\t", key=lines[first].count)
+    reader = csv.reader(io.StringIO("\n" * first + "\n".join(lines[first:])), delimiter=delimiter)
     try:
         rows = ([cell.strip() for cell in row] for row in reader if any(map(str.strip, row)))
-        headings = [heading.lower() for heading in next(rows, [])]
+        headings = [re.sub("[ -]", "_", heading.lower()) for heading in next(rows, [])]
         if missing := next((column for column in columns if headings.count(column) != 1), None):
             raise InvalidInputError(f"{name}:{reader.line_num}: it needs one column {quoted(missing)}")
         for cells in rows:
@@ -170,6 +174,10 @@ def _csv_rows(text: str, name: str, columns: tuple[str, ...]) -> Iterator[_Row]:
                 raise InvalidInputError(
                     f"{name}:{reader.line_num}: has {len(cells)} cells under {len(headings)} headings"
                 )
+            if cells[0].lower() in ("total", "sum"):
+                raise InvalidInputError(f"{name}:{reader.line_num}: this looks like a row of totals. Remove it")
+            if "\0" in "".join(cells):
+                raise InvalidInputError(f"{name}:{reader.line_num}: contains a NUL character")
             row = _Row(zip(headings, cells + [""] * len(headings), strict=False))
             row.place = f"{name}:{reader.line_num}"
             yield row
@@ -177,7 +185,15 @@ def _csv_rows(text: str, name: str, columns: tuple[str, ...]) -> Iterator[_Row]:
         raise InvalidInputError(f"{name}:{reader.line_num}: {error}") from None
 
 
+def _heading_line(text: str) -> int | None:
+    lines = text.split("\n", _MAX_TITLE_LINES)[:_MAX_TITLE_LINES]
+    return next((number for number, line in enumerate(lines) if _HEADINGS.match(line)), None)
+
+
 def _whole(text: str, place: str) -> int:
-    if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]*)?", text) or abs(number := round(float(text))) > _LARGEST:
+    if (
+        not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?", text)
+        or abs(number := round(float(text))) > _LARGEST
+    ):
         raise InvalidInputError(f"{place}: {quoted(text)} is not a number up to {_LARGEST:,}")
     return number
