@@ -37,7 +37,8 @@ def next_step(job: Job, config: SchedulerConfig) -> Step | None:
         if not live:
             return Step.SUCCEED
         return Step.STOP_OTHER_RUNS if unstopped_runs(job) else None
-    if job.cancel:
+    # A member that is cancelled alone is given its seat first, or the rest of its gang would wait for it for ever.
+    if job.cancel and (job.validated or job.cancelled_with_set or not job.shape.terms.gang):
         return None if live else Step.CANCEL
     if job.doom:
         return None if live else Step.END_WITH_GANG
