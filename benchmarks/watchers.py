@@ -20,6 +20,7 @@ from grpc.aio import UnaryStreamMultiCallable
 from armada_py import Client, JobSpec
 from armada_py.api import calls
 from armada_py.client.remote import RemoteApi, Target
+from armada_py.client.submitting import Submission, requests_for, submit
 from benchmarks.commands import daemon
 from benchmarks.report import Result, main, scaled
 from benchmarks.throughput import rate_of_jobs
@@ -69,25 +70,27 @@ class _Runs:
         pairs = []
         for run in range(scaled(9, scale)):
             rates = {}
-            for count in (watchers, 0) if run % 2 else (0, watchers):
-                async with self._watched_by(count):
-                    rates[count] = await self._rate(scaled(2000, scale))
-            pairs.append((rates[watchers], rates[0]))
+            for is_watched in (True, False) if run % 2 else (False, True):
+                async with self._parked(watchers, is_watched):
+                    rates[is_watched] = await self._rate(scaled(2000, scale))
+            pairs.append((rates[True], rates[False]))
         return pairs
 
     async def _rate(self, jobs: int) -> float:
         return await asyncio.to_thread(rate_of_jobs, self._client, next(self._names), jobs)
 
     @contextlib.asynccontextmanager
-    async def _watched_by(self, count: int) -> AsyncIterator[None]:
-        kinds = itertools.cycle([self._over_grpc, self._over_rest, self._by_our_client])
+    async def _parked(self, count: int, is_watched: bool) -> AsyncIterator[None]:
+        """The jobs are parked for the baseline too, so that only the watchers differ."""
+        kinds = itertools.cycle([self._over_grpc, self._over_rest, self._by_our_client]) if is_watched else ()
         job_sets = list(itertools.islice(self._names, count))
-        job_ids = [self._client.submit(JobSpec("true"), queue=_QUEUE, job_set=each).job_id for each in job_sets]
+        requests = requests_for([Submission(_QUEUE, each, [JobSpec("true")]) for each in job_sets])
+        async with contextlib.aclosing(RemoteApi(self._target)) as api:
+            job_ids = [job_id async for some in submit(api, requests) for job_id in some]
         watches = [watch(*about) for watch, *about in zip(kinds, job_sets, job_ids, strict=False)]
         await _advance(watches)
         yield
-        if job_ids:
-            self._client.cancel(job_ids)
+        self._client.cancel(job_ids)
         await _advance(watches)
         await asyncio.gather(*(watch.aclose() for watch in watches))
 

@@ -19,7 +19,6 @@ from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, Queue
 R = TypeVar("R")
 
 SERVICE = "armada_py.v1.Cluster"
-MAX_REQUEST_BYTES = 64 << 20
 DEFAULT_JOB_SET = "default"
 
 

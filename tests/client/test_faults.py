@@ -25,6 +25,7 @@ from armada_py.api import calls
 from armada_py.client import remote, submitting
 from armada_py.events import EventSequence, build
 from armada_py.server import core, grpc_server, watchers
+from armada_py.server.limits import Limits
 from armada_py.views.progress import Progress
 from tests.client.rig import fail_appends, until_exists
 from tests.commands import Server
@@ -59,7 +60,7 @@ def test_an_append_that_may_have_failed_makes_one_job(client, name, monkeypatch,
 
 def test_a_large_submit_is_split(clients, name, requests):
     """It is over the server's limit for one request."""
-    spec = JobSpec("true", annotations={"ballast": "x" * 200_000}, array=calls.MAX_REQUEST_BYTES // 200_000 + 1)
+    spec = JobSpec("true", annotations={"ballast": "x" * 200_000}, array=Limits().request_bytes // 200_000 + 1)
     jobs = clients["over gRPC"].submit_many([spec], queue="held", job_set=name)
     assert requests[calls.Submit] == 16
     assert len(set(jobs)) == spec.array == clients["over gRPC"].cancel_job_set("held", name)

@@ -14,6 +14,7 @@ from armada_py.api import calls
 from armada_py.events import Event, EventSequence, build
 from armada_py.server import service
 from armada_py.server.armada_routes import ARMADA_SERVICES
+from armada_py.server.limits import Limits
 from tests.commands import armada, serving
 from tests.server.stock import channel_to, item, status_of, submit
 
@@ -73,7 +74,7 @@ def test_a_submit_carries_nothing_but_submits(send, event):
 
 
 def test_an_oversize_request_is_refused_and_the_server_goes_on(send):
-    assert send("/api.Submit/SubmitJobs", bytes(calls.MAX_REQUEST_BYTES + 1)) == "RESOURCE_EXHAUSTED"
+    assert send("/api.Submit/SubmitJobs", bytes(Limits().request_bytes + 1)) == "RESOURCE_EXHAUSTED"
     assert send("/api.Submit/Health") == "OK"
 
 
