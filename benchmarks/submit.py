@@ -57,7 +57,8 @@ def _new_server(role: str, expected_jobs: int) -> Iterator[Client]:
         data = Path(scratch, "data")
         with daemon(role, data, "--port", "0", *(("--cpus", "0") if role == "up" else ())), Client(data=data) as client:
             yield client
-            if (queued := client.queues()[0].queued) != expected_jobs:
+            # A server alone has no views to ask.
+            if role == "up" and (queued := client.queues()[0].queued) != expected_jobs:
                 raise RuntimeError(f"{queued:,} jobs are queued, of {expected_jobs:,}")
 
 

@@ -75,7 +75,7 @@ def _places_in(traceback: types.TracebackType | None) -> Iterator[_Place]:
 
 
 def _traceback_from(places: list[_Place]) -> types.TracebackType | None:
-    """A frame can only be made by running code. tblib's own lose their first line, so a notebook marks the wrong one."""
+    """Only running code makes a frame. tblib's own lose their first line, so a notebook marks the wrong one."""
     import ast
 
     traceback = None
