@@ -44,6 +44,7 @@ class Admission:
     def __init__(self, index: Index, settled: Sequence[int], now_ns: int) -> None:
         self._index = index
         self._state = index.state
+        self._partitions_in_use = [each for each in index.state.partitions if each.jobs or each.tombstones]
         self._settled = settled
         self._now_ns = now_ns
         self._feasibility = Feasibility(index)
@@ -183,7 +184,7 @@ class Admission:
         return offer if isinstance(offer, _Refusal) else None
 
     def _is_id_taken(self, job: Job) -> bool:
-        for partition in self._state.partitions:
+        for partition in self._partitions_in_use:
             if job.id in partition.tombstones or ((other := partition.jobs.get(job.id)) and other.validated):
                 return True
         return False

@@ -163,7 +163,8 @@ class _Assembly:
             return
         await vitals.views.positions()  # The views of another log are refused now, not at the first query.
         outputs = await stack.enter_async_context(self._backends.outputs())
-        core = Core(self._backends, follower, vitals.views, outputs, signals, vitals.status, index)
+        blobs = await stack.enter_async_context(self._backends.blobs())
+        core = Core(self._backends, follower, vitals.views, outputs, blobs, signals, vitals.status, index)
         stack.enter_context(core.listening())
         self._running.api = DirectApi(core)
         if Role.EXECUTOR in self._roles:
