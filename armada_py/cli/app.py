@@ -73,9 +73,8 @@ def completion(shell: Shell) -> None:
 
 def _build() -> typer.Typer:
     root = _group(
-        "Run batch jobs through a log. To begin: armada run -- echo hello",
+        f"Run batch jobs through a log. To begin: armada run -- echo hello\n\n{armadactl.HELP}",
         callback=_before_any_command,
-        epilog=armadactl.HELP,
     )
     root.command("run", cls=run.RunCommand)(run.run)
     commands = (

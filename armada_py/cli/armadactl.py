@@ -69,11 +69,13 @@ def _choose_server(command: str, theirs: dict[str, str], others: set[str]) -> No
         from armada_py.cli import contexts
 
         has_file = "--config" in theirs or "--context" in theirs or _file().is_file()
-        connection = contexts.load(_file()).connection(theirs.get("--context")) if has_file else contexts.Connection()
+        file = contexts.load(_file()) if has_file else contexts.File()
+        connection = file.connection(theirs.get("--context"))
         if url := theirs.get("--armadaUrl", connection.armada_url):
             os.environ.update(contexts.environment_for(url, connection))
-        elif theirs:
-            raise InvalidInputError(f"{_file()} names no armadaUrl")
+        elif theirs or file.contexts:
+            advice = " Choose a context with `armada config use-context`." if file.contexts else ""
+            raise InvalidInputError(f"{_file()} gives no armadaUrl.{advice}")
 
 
 def _file() -> Path:

@@ -92,6 +92,12 @@ def test_a_wrong_context_is_named(file, typed, cause):
     assert cause in str(caught.value)
 
 
+def test_contexts_without_a_current_one_do_not_mean_the_own_folder(file):
+    file.write_text(CONTEXTS.replace("currentContext: main", ""))
+    with pytest.raises(ArmadaError, match="Choose a context"):
+        translated(["jobs"])
+
+
 @pytest.mark.parametrize("text", [CONTEXTS, "\ufeff" + CONTEXTS.replace("\n", "\r\n")])
 def test_using_a_context_changes_one_line(file, text):
     file.write_bytes(text.encode())
@@ -110,6 +116,12 @@ def test_a_file_whose_line_cannot_be_changed_is_left_alone(file):
 
 def test_the_manuals_examples_run(tmp_path):
     assert "Traceback" not in run_page("docs/armadactl.md", tmp_path)
+
+
+def test_a_context_signs_in_with_a_name_and_a_token(server, tmp_path):
+    basic = {"username": owner_name(), "password": server.token}
+    (tmp_path / "file").write_text(json.dumps({"armadaUrl": server.url, "basicAuth": basic}))
+    assert owner_name() in armada("whoami", "--config", tmp_path / "file").stdout
 
 
 def test_owners_are_replaced_by_kind_and_other_permissions_stay(server, client, tmp_path):

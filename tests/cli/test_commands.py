@@ -180,7 +180,8 @@ def test_a_queue_is_created_changed_and_deleted(server):
     assert settings(*server.json("cordon", "queue", "q")) == (2, True, {"a": "1"})
     assert settings(*server.json("update", "queue", "q", "--priority-factor", 3)) == (3, True, {"a": "1"})
     server.armada("uncordon", "queues", "q")
-    assert server.armada("get", "queue", "q").stdout.splitlines()[1].split() == ["q", "3", "open", "0", "0", "a=1"]
+    row = server.armada("get", "queue", "q").stdout.splitlines()[1]
+    assert " ".join(row.split()) == "q - 3 open 0 0 0% 0% 0% - - a=1"
     assert server.json("delete", "queue", "q") == {"name": "q", "existed": True}
     assert '"q" does not exist' in server.armada("get", "queue", "q", code=1).stderr
 

@@ -36,7 +36,7 @@ def test_help_imports_nothing_heavy(words):
     [
         ("rep", "reprioritize replay"),
         ("log ex", "export"),
-        ("run --retri", "--retries"),
+        ("run --tim", "--timeout"),
         ("jobs --state ru", "running"),
     ],
 )
