@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,7 @@ async def _cluster(
 
 
 async def _submit_and_wait(
-    api: calls.Api, requests: Iterator[list[EventSequence]], count: int, as_json: bool, stop: asyncio.Future[int]
+    api: calls.Api, requests: Iterable[list[EventSequence]], count: int, as_json: bool, stop: asyncio.Future[int]
 ) -> int:
     job_ids: list[str] = []
     async with contextlib.aclosing(submitting.submit(api, requests)) as batches:

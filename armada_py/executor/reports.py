@@ -14,7 +14,7 @@ from armada_py.state.states import Cause
 
 _LINGER_S = 0.02
 """How long news of a start may wait, so that a short run's start and end share one commit."""
-_EVENTS_PER_CALL = 2000
+_EVENTS_PER_CALL = 500
 _MAX_TEXT = 2048
 _FAILURES = {
     messages.Cause.FAILED: Cause.ERROR,
