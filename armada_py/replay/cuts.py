@@ -1,5 +1,6 @@
 """A point in a recorded log, as people name one."""
 
+import itertools
 import re
 from datetime import datetime
 from typing import NamedTuple
@@ -9,15 +10,14 @@ from armada_py.events.build import NS_PER_S
 from armada_py.replay.tape import Tape
 from armada_py.spec.planning import nanoseconds_of
 from armada_py.spec.quantities import parse_seconds
-from armada_py.text import quoted
+from armada_py.state.model import MAX_INT
+from armada_py.text import quoted, span
 
-When = datetime | str | None
+When = datetime | str | float | None
 
 _POSITION = re.compile("([0-9]{1,4})/([0-9]{1,18})")
 _UNIX_TIME = re.compile(r"([0-9]{9,10})(?:\.([0-9]{1,9}))?")
-_FORMS = (
-    "Write a time such as 2027-03-01T22:00, +5m from the log's start, -5m from its end, or a position such as 3/120"
-)
+_FORMS = "2027-03-01T22:00, +5m from the log's start, -5m from its end, or a position such as 3/120"
 
 
 class Cut(NamedTuple):
@@ -37,8 +37,15 @@ def cut_at(tape: Tape, when: When) -> Cut:
             positions[partition] = message.ordinal + 1
             if (partition, message.ordinal) == wanted:
                 return Cut(positions, at_ns)
-        raise InvalidInputError(f"the log has no message {wanted[1]} in partition {wanted[0]}")
-    until_ns = time_in(tape, when)
+        is_trimmed = wanted[0] < tape.partitions and wanted[1] < tape.starts[wanted[0]]
+        cause = ": it has been trimmed" * is_trimmed
+        raise InvalidInputError(f"the log has no message {wanted[1]} in partition {wanted[0]}{cause}")
+    until_ns = min(max(time_in(tape, when), 0), MAX_INT)
+    if tape.base and (early_ns := start_ns(tape) - until_ns) > 0:
+        raise InvalidInputError(
+            f"the log is trimmed, and {quoted(str(when))} is before its start, by {span(early_ns / NS_PER_S)}."
+            " The start is +0s"
+        )
     for at_ns, partition, message in tape.in_time_order():
         if at_ns > until_ns:
             break
@@ -46,27 +53,37 @@ def cut_at(tape: Tape, when: When) -> Cut:
     return Cut(positions, until_ns)
 
 
-def time_in(tape: Tape, when: datetime | str) -> int:
+def time_in(tape: Tape, when: datetime | str | float) -> int:
     if isinstance(when, str) and (sign := when.strip()[:1]) in ("+", "-") and sign:
         offset_ns = round(parse_seconds(when.strip()[1:]) * NS_PER_S)
         return start_ns(tape) + offset_ns if sign == "+" else end_ns(tape) - offset_ns
     return absolute_ns(when)
 
 
-def absolute_ns(when: datetime | str) -> int:
+def absolute_ns(when: datetime | str | float, forms: str = _FORMS) -> int:
     """Local unless it names a zone. Times are shown in microseconds, so one takes in all of its own."""
-    if match := isinstance(when, str) and _UNIX_TIME.fullmatch(when.strip()):
+    if match := _UNIX_TIME.fullmatch(str(when).strip()):
         return int(match[1]) * NS_PER_S + int((match[2] or "").ljust(9, "0"))
     try:
-        moment = when if isinstance(when, datetime) else datetime.fromisoformat(when.strip().upper())
+        moment = when if isinstance(when, datetime) else datetime.fromisoformat(str(when).strip().upper())
         return nanoseconds_of(moment.astimezone()) + 999
-    except (AttributeError, OverflowError, ValueError):
-        raise InvalidInputError(f"{quoted(str(when))} is not a point in the log. {_FORMS}") from None
+    except (OverflowError, ValueError):
+        raise InvalidInputError(
+            f"{quoted(str(when))} is not a point in the log. Write a time such as {forms}"
+        ) from None
 
 
 def start_ns(tape: Tape) -> int:
-    return next((each.at_ns for each in tape.in_time_order() if each.at_ns), 0)
+    return next((each.at_ns for each in tape.in_time_order() if each.at_ns), 0) or _snapshot_ns(tape)
 
 
 def end_ns(tape: Tape) -> int:
-    return max((each.at_ns for each in tape.in_time_order()), default=0)
+    return max((each.at_ns for each in tape.in_time_order()), default=0) or _snapshot_ns(tape)
+
+
+def _snapshot_ns(tape: Tape) -> int:
+    """For a log that is trimmed to its end: the last time that the snapshot knows of."""
+    partitions = tape.first_state().partitions
+    live = (job.changed_ns for each in partitions for job in each.jobs.values())
+    ended = (tombstone.last_ns for each in partitions for tombstone in each.tombstones.values())
+    return max(itertools.chain(live, ended), default=0)

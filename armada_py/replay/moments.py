@@ -88,10 +88,10 @@ class Moment:
             for (info,) in sorter.execute("SELECT info FROM jobs ORDER BY submitted, id, part, ordinal"):
                 yield decoder.decode(info)
 
-    def runs(self, job_id: str) -> list[RunInfo]:
+    def runs(self, job_id: str | JobInfo) -> list[RunInfo]:
         return list(map(run_info, run_rows(self._job(job_id))))
 
-    def why(self, job_id: str) -> Explanation:
+    def why(self, job_id: str | JobInfo) -> Explanation:
         job = self._job(job_id)
         if job.state.ended:
             return explain_end(describe(job), list(map(run_info, run_rows(job))))
@@ -106,7 +106,9 @@ class Moment:
             self._index, self._now_ns, {name: (load[name, True], load[name, False]) for name, _ in load}
         )
 
-    def since(self, earlier: "Moment") -> Difference:
+    def since(self, earlier: "Moment | When") -> Difference:
+        if not isinstance(earlier, Moment):
+            earlier = Moment(self._tape, earlier)
         if any(first > second for first, second in zip(earlier._positions, self._positions, strict=True)):
             raise InvalidInputError("the first moment is later than the second")
         was_live = {_identity(job): describe(job) for job in _live_jobs(earlier._outcome[0])}
@@ -160,8 +162,8 @@ class Moment:
             if message.ordinal < positions[message.partition]:
                 yield fold_and_report(state, [message])[0] if is_first_time else fold(state, message)
 
-    def _job(self, job_id: str) -> Job:
-        job_id = job_id.lower()
+    def _job(self, named: str | JobInfo) -> Job:
+        job_id = str(getattr(named, "job_id", named)).lower()
         if isinstance(live := lookup(self._outcome[0], job_id), Job):
             return live
         found = [job for job in self._every_job() if job.id == job_id]

@@ -11,6 +11,7 @@ from armada_py.events.build import NS_PER_S
 from armada_py.policy.explaining import Explainer
 from armada_py.policy.feasibility import amount_of
 from armada_py.policy.index import Index
+from armada_py.replay.cuts import start_ns
 from armada_py.replay.tape import Tape
 from armada_py.spec.quantities import MEMORY
 from armada_py.state.fold import Folded, fold
@@ -36,20 +37,22 @@ def story(tape: Tape, job_id: str) -> list[StoryLine]:
     """If several jobs were given the id, of the first that was not rejected."""
     state, job_id = tape.first_state(), job_id.lower()
     found = state.find(job_id)
-    teller = _Teller(state, found, "is live where the trimmed log begins") if isinstance(found, Job) else None
+    teller = _Teller(state, found) if isinstance(found, Job) else None
+    if teller:
+        teller.take_up(start_ns(tape))
     lines: list[StoryLine] = []
     for at_ns, _, message in tape.in_time_order():
         if teller:
             teller.look_before(at_ns)
         folded = fold(state, message)
         if not teller and (job := state.partitions[message.partition].jobs.get(job_id) or _ended_in(folded, job_id)):
-            teller = _Teller(state, job, _submitted(job))
+            teller = _Teller(state, job)
         if teller and teller.see(folded, at_ns):
             lines, was_rejected, teller = teller.lines, teller.job.state is JobState.REJECTED, None
             if not was_rejected:
                 break
     if teller:
-        teller.look_before(None)
+        teller.break_off()
         return teller.lines
     if not lines:
         raise NotFoundError(f"the log has no job {quoted(job_id)}")
@@ -57,15 +60,27 @@ def story(tape: Tape, job_id: str) -> list[StoryLine]:
 
 
 class _Teller:
-    def __init__(self, state: State, job: Job, opening: str) -> None:
+    def __init__(self, state: State, job: Job) -> None:
         self.job = job
-        self.lines = [StoryLine(moment(job.submitted_ns), f"{job.job_set.partition}/{job.ordinal}", opening)]
+        self.lines = [StoryLine(moment(job.submitted_ns), f"{job.job_set.partition}/{job.ordinal}", _submitted(job))]
         self._index = Index(state)
         self._unindexed: list[Folded] = []
         self._was = Job(job.id, job.job_set, job.shape, "", job.priority, 0, 0, 0, "", None)
         self._at_ns, self._position = job.submitted_ns, self.lines[0].position
         self._look_ns = 0
         self._reason = ""
+
+    def take_up(self, at_ns: int) -> None:
+        """Of a job in a trimmed log's snapshot. What it had been through is not news."""
+        job, runs = self.job, self.job.runs
+        self._at_ns, self._was = max(at_ns, self._at_ns), _copy(job)
+        place = "".join(f" on node {quoted(run.node or run.executor)}" for run in job.live_runs[-1:])
+        past = f", {'in' if place else 'after'} run {len(runs)}" * bool(runs)
+        self._tell(f"is {job.state}{place} where the trimmed log begins{past}")
+
+    def break_off(self) -> None:
+        self.look_before(None)
+        self._tell(f"is still {self.job.state} where the log ends")
 
     def see(self, folded: Folded, at_ns: int) -> bool:
         """Returns whether the job has ended."""
@@ -76,7 +91,7 @@ class _Teller:
             self._update_index()
         if job in folded.changes:
             self._tell(*_news(self._was, job))
-            self._was = msgspec.structs.replace(job, runs=tuple(map(msgspec.structs.replace, job.runs)))
+            self._was = _copy(job)
             self._look_ns, self._reason = 0, self._reason if job.state is JobState.QUEUED else ""
         elif folded.changes and job.id.encode() in folded.message.payload:
             stops = (event.jobRunStopRequested for event in folded.sequence().events)
@@ -107,6 +122,10 @@ class _Teller:
         self.lines += (StoryLine(moment(self._at_ns), self._position, printable(text)) for text in texts)
 
 
+def _copy(job: Job) -> Job:
+    return msgspec.structs.replace(job, runs=tuple(map(msgspec.structs.replace, job.runs)))
+
+
 def _ended_in(folded: Folded, job_id: str) -> Job | None:
     return (
         next((job for job in folded.changes if job.id == job_id), None)
@@ -121,6 +140,7 @@ def _submitted(job: Job) -> str:
         f"submitted{f' by {job.owner}' * bool(job.owner)} to queue {quoted(info.queue)}, job set {quoted(info.job_set)}"
     )
     text += f", as {quoted(info.name)}" * bool(info.name)
+    text += f", with array index {job.array_index}" * (job.array_index is not None and not terms.gang)
     text += f"; asks for {', '.join(amount_of(*each) for each in terms.requirements.resources) or 'nothing'}"
     if terms.after:
         first, more = terms.after.parents[0], len(terms.after.parents) - 1

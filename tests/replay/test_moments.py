@@ -92,7 +92,7 @@ def test_one_absurd_date_does_not_hide_the_rest_of_its_partition():
 def test_a_story_says_what_a_job_waited_for_and_who_displaced_it(night):
     tape = tape_of(night.messages)
     assert [line.text for line in story(tape, job_id(2))] == [
-        'submitted by ann to queue "a", job set "s"; asks for 1 cpu',
+        'submitted by ann to queue "a", job set "s", with array index 1; asks for 1 cpu',
         "accepted",
         'run 1 is leased to node "n1", after waiting under 1s',
         f'run 1 is told to stop (preempted) by armada-scheduler: job {job_id(3)} of queue "b" needed the room:'
@@ -122,3 +122,30 @@ def test_any_log_in_any_mix_gives_the_same_moments_and_a_story_for_each_job(hist
         assert sum(first.counts.values()) == len(states(first))
     for job in list(Moment(tapes[0]).jobs())[:5]:
         assert story(tapes[0], job.job_id) == story(tapes[1], job.job_id) != []
+
+
+def test_a_story_takes_up_where_a_trimmed_log_begins_and_says_where_it_breaks_off(night):
+    before = [Moment(tape_of(night.messages), when).messages for when in ("+90s", "+210s")]
+    texts = [line.text for line in story(tape_of(night.messages[: before[1]], trimmed=before[0]), job_id(2))]
+    assert texts[1] == 'is leased on node "n1" where the trimmed log begins, in run 1'
+    assert texts[2].startswith("run 1 is told to stop")
+    assert texts[-1] == "is still queued where the log ends"
+
+
+@pytest.mark.parametrize("when", ["2020-01-01", "-1d", "0/0"])
+def test_a_moment_that_was_trimmed_away_is_refused(night, when):
+    with pytest.raises(InvalidInputError, match="trimmed"):
+        Moment(tape_of(night.messages, trimmed=5), when)
+
+
+def test_a_log_that_is_trimmed_to_its_end_keeps_its_time(night):
+    moment = Moment(tape_of(night.messages), "+90s")
+    *_, last = moment.jobs()
+    assert moment.runs(last) == moment.runs(last.job_id) != []
+    assert Moment(tape_of(night.messages[: moment.messages], trimmed=moment.messages)).time == last.submitted
+
+
+def test_a_moment_may_be_a_number_or_far_outside_the_log(night):
+    tape = tape_of(night.messages)
+    assert states(Moment(tape, START_NS / NS_PER_S + 90)) == ["leased", "leased"]
+    assert len(Moment(tape, "+99999999999d").since("-999999d").jobs) == 3
