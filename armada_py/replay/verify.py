@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -80,6 +81,8 @@ class _Verifier:
         self._last: tuple[_Part, bool] | None = None
         """A part of the last round, and whether all of its parts were there."""
         self._has_rounds = False
+        self._past_the_end: tuple[int, str] | None = None
+        """The epoch of the last round that had read more than there is."""
 
     def run(self) -> Verification:
         parts = heapq.merge(*map(self._parts_in, range(self._tape.partitions)), key=lambda part: part.key)
@@ -117,8 +120,10 @@ class _Verifier:
         if any(at < start for at, start in zip(record.positions, self._tape.starts, strict=True)) and not self._last:
             return self._tally.update(["before the start"])
         if any(at > end for at, end in zip(record.positions, self._ends, strict=True)):
+            self._past_the_end = first.key[:2]
             return self._tally.update(["past the end"])
-        if any(at < each.ordinal for at, each in zip(record.positions, self._state.partitions, strict=True)):
+        folded = (each.ordinal for each in self._state.partitions)
+        if self._past_the_end == first.key[:2] or any(map(operator.lt, record.positions, folded)):
             return self._find(first, f"{_name(first)} claims to have read less of the log than the round before it")
         if early := next((part for part in parts if part.ordinal < record.positions[part.partition]), None):
             return self._find(early, f"{_name(first)} claims to have read its own decisions. Is a message missing?")
@@ -188,11 +193,13 @@ class _Verifier:
 
     def _notes(self) -> Iterator[str]:
         tally = self._tally
-        if tally["unrecorded"] or not self._has_rounds:
+        if tally["unrecorded"]:
             whose = "The log has no recorded rounds, as Armada's own have none"
             if self._has_rounds:
                 whose = f"{counted(tally['unrecorded'], 'message')} with decisions came from no recorded round"
             yield f"{whose}: only the invariants were checked."
+        if count := sum(each.undecodable for each in self._state.partitions):
+            yield f"Passed over: {counted(count, 'message')} that did not decode."
         if count := tally["of another policy"]:
             yield f"{counted(count, 'round')} had another policy version: only the invariants were checked."
         if count := self._invariants.leases_on_unknown_nodes:

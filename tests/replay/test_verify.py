@@ -184,3 +184,16 @@ def test_the_command_fails_on_a_difference_and_its_verdict_does_not_depend_on_th
     assert outputs[0] == outputs[1]
     lines = armada("replay", tmp_path / "false", "--verify", code=1).stdout.splitlines()
     assert [line.split(":")[0].strip() for line in lines] == [f"FAILED at {position}", "recorded", "expected"]
+
+
+def test_a_round_cannot_escape_by_claiming_to_have_read_past_the_end(night):
+    def overreach(sequence):
+        if sequence.round.number == 1:
+            sequence.round.positions[0] = 999
+
+    assert "read less of the log" in verify(tape_of(rewritten(night.messages, overreach))).findings[0].message
+
+
+def test_a_message_that_does_not_decode_is_not_passed_over_in_silence(night):
+    night.append(0, b"\xff")
+    assert verify(tape_of(night.messages)).notes == ["Passed over: 1 message that did not decode."]
