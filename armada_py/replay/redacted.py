@@ -21,7 +21,7 @@ def redacted(tape: Tape) -> Tape:
         redactor.message(message)
     redactor.settle()
     base = tape.base and Base(tape.base.positions, snapshot.encode(_state(redactor, tape.first_state()), ""))
-    copy = Tape(tape.partitions, base)
+    copy = Tape(tape.partitions, base, tape.origin)
     for message in tape.messages():
         copy.append(message.partition, redactor.message(message).payload)
     return copy

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import msgspec
 from google.protobuf.message import DecodeError
 
-from armada_py.errors import StorageError
+from armada_py.errors import InvalidInputError, StorageError
 from armada_py.events import EventSequence
 from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Message
@@ -48,7 +48,9 @@ class _Chunk(NamedTuple):
 
 
 class Tape:
-    def __init__(self, partitions: int, base: Base | None = None) -> None:
+    def __init__(self, partitions: int, base: Base | None = None, origin: Path | None = None) -> None:
+        self.origin = origin
+        """The recording that it was read or derived from, which its export must not replace."""
         self.partitions = partitions
         self.base = base
         self.starts = [base.positions[index].ordinal if base else 0 for index in range(partitions)]
@@ -60,8 +62,8 @@ class Tape:
         self._unwritten_bytes = [0] * partitions
 
     @classmethod
-    async def of(cls, log: Recorded) -> Self:
-        tape = cls(log.partitions, log.base)
+    async def of(cls, log: Recorded, origin: Path | None = None) -> Self:
+        tape = cls(log.partitions, log.base, origin)
         async for batch in log.batches:
             for message in batch:
                 tape.append(message.partition, message.payload)
@@ -93,6 +95,8 @@ class Tape:
 
     def export(self, path: Path) -> int:
         """In the order of time, so that whatever survives of a damaged copy is one stretch of the cluster's life."""
+        if self.origin and os.path.realpath(path) == os.fspath(self.origin):
+            raise InvalidInputError(f"{path} is the log that was read, and would be lost. Choose another name")
         with replacing(path) as file:
             exporter = Exporter(file, self.partitions, self.base)
             exporter.write(each.message for each in self.in_time_order())

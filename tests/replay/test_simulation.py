@@ -204,3 +204,40 @@ def test_in_the_trace_no_two_runs_share_a_track(write, tmp_path):
         ends[run["tid"]] = run["ts"] + run["dur"]
     assert (len(runs), len(ends)) == (30, 4)
     assert [each["args"]["jobs"] for each in events if each["ph"] == "C" and each["name"] == "running"][-1] == 0
+
+
+def test_what_if_gives_a_run_that_is_still_going_the_time_that_it_has_had(tmp_path):
+    cluster = Cluster()
+    cluster.control(registered("n1", cpu=1))
+    cluster.publish(*submits(1))
+    cluster.settle()
+    cluster.now_ns += 3600 * 10**9
+    cluster.control(registered("n2", cpu=1))
+    assert round(replay_of(cluster.messages, tmp_path).what_if({}).figures["simulated"].span_s) == 3600
+
+
+def test_what_if_carries_on_the_jobs_that_a_trimmed_log_begins_with(night, tmp_path):
+    trimmed = replay_of(night.messages, tmp_path).at("+90s").messages
+    tape_of(night.messages, trimmed).export(tmp_path / "trimmed")
+    recorded, simulated = Replay(tmp_path / "trimmed").what_if({}).figures.values()
+    assert (simulated.states, simulated.preemptions) == (recorded.states, 1)
+    assert round(recorded.span_s) == 240
+    assert simulated.queues["b"].jobs == 1
+
+
+def test_what_if_points_out_a_misspelt_queue_and_nodes_that_are_too_small(night, tmp_path):
+    config = {"nodes": [{"cpu": 0.5}], "queues": [{"name": "a", "parent": "top"}, {"name": "top"}, {"name": "bb"}]}
+    said = "\n".join(replay_of(night.messages, tmp_path).what_if(config).assumptions)
+    assert 'names queue "bb", which the log does not have' in said
+    assert "it needs 1 cpu, and the largest node has" in said
+
+
+def test_what_if_does_not_run_the_duplicate_of_a_job_from_before_a_trim(tmp_path):
+    cluster = Cluster()
+    cluster.control(registered("n1", cpu=2))
+    for number in (1, 2):
+        trimmed = len(cluster.messages)
+        cluster.publish(*submits(number, client_id="once"))
+        cluster.settle()
+    tape_of(cluster.messages, trimmed).export(tmp_path / "trimmed")
+    assert [each.jobs for each in Replay(tmp_path / "trimmed").what_if({}).figures.values()] == [1, 1]

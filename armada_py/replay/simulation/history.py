@@ -42,6 +42,18 @@ class History(NamedTuple):
     capacity: list[tuple[int, dict[str, int]]]
     """Each change in what all the nodes have together."""
     fairness: float | None = None
+    rejection: str = ""
+    """Why the first job to be rejected was."""
+
+    def since(self, start_ns: int) -> "History":
+        """As if what was live then had been submitted then."""
+
+        def cut(life: Life) -> Life:
+            kept = (each for each in life.stints if each.end_ns >= start_ns)
+            stints = tuple(each._replace(start_ns=max(each.start_ns, start_ns)) for each in kept)
+            return life._replace(submitted_ns=start_ns, ended_ns=max(life.ended_ns, start_ns), stints=stints)
+
+        return self._replace(lives=[cut(life) if life.submitted_ns < start_ns else life for life in self.lives])
 
 
 class Observer:
@@ -53,6 +65,7 @@ class Observer:
         self._capacity: list[tuple[int, dict[str, int]]] = []
         self._first_ns = self._now_ns = self._changed_ns = self._sampled_ns = 0
         self._fairness_sum = self._fairness_ns = 0.0
+        self._rejection = ""
         self._note_capacity()
 
     def advance(self, now_ns: int) -> None:
@@ -76,7 +89,8 @@ class Observer:
     def history(self) -> History:
         live = (job for partition in self._index.state.partitions for job in partition.jobs.values())
         lives = sorted([*self._lives, *map(self._life, live)], key=lambda life: (life.submitted_ns, life.job_id))
-        return History(lives, self._capacity, self._fairness_sum / self._fairness_ns if self._fairness_ns else None)
+        fairness = self._fairness_sum / self._fairness_ns if self._fairness_ns else None
+        return History(lives, self._capacity, fairness, self._rejection)
 
     def _note_capacity(self) -> None:
         totals = added({}, (each for pool in self._index.nodes.totals.values() for each in pool.items()))
@@ -96,6 +110,8 @@ class Observer:
         return found
 
     def _life(self, job: Job) -> Life:
+        if job.state is JobState.REJECTED and job.ending and not self._rejection:
+            self._rejection = f"job {job.id}: {job.ending.message}"
         stints = tuple(
             Stint(
                 run.leased_ns,

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from armada_py.errors import InvalidInputError
 from armada_py.log import recording
+from armada_py.replay.cuts import start_ns
 from armada_py.replay.simulation import engine, report, traces
 from armada_py.replay.simulation.figures import Figures, figures_of
 from armada_py.replay.simulation.history import History, history_of
@@ -18,7 +19,7 @@ from armada_py.replay.simulation.workload_files import load_workload_file
 from armada_py.replay.simulation.workloads import arrivals_of
 from armada_py.replay.tape import Tape
 from armada_py.spec.source import STANDARD_INPUT, read_source, source_name
-from armada_py.text import quoted
+from armada_py.text import printable, quoted
 
 FilePath = str | os.PathLike[str]
 
@@ -33,7 +34,9 @@ class Outcomes:
         self._histories = histories
         self._tape = tape
         self.figures: dict[str, Figures] = {name: figures_of(history) for name, history in histories.items()}
-        self.assumptions = assumptions
+        rejection = histories["simulated"].rejection if "simulated" in histories else ""
+        self.assumptions = [f"The first that the simulation rejected is {printable(rejection)}"] * bool(rejection)
+        self.assumptions += assumptions
 
     def write_report(self, path: FilePath) -> None:
         """One HTML file with charts, which needs nothing else."""
@@ -57,7 +60,9 @@ def recorded(tape: Tape, title: str) -> Outcomes:
 def what_if(tape: Tape, setup: Setup, title: str) -> Outcomes:
     replayed = Replayed(tape, setup)
     history, simulated = engine.run(replayed.arrivals())
-    return Outcomes(title, {"recorded": history_of(tape), "simulated": history}, simulated, replayed.assumptions())
+    simulated.origin = tape.origin
+    actual = history_of(tape).since(start_ns(tape)) if tape.base else history_of(tape)
+    return Outcomes(title, {"recorded": actual, "simulated": history}, simulated, replayed.assumptions())
 
 
 def simulated(
