@@ -9,8 +9,8 @@ from armada_py.api.folder import DataFolder
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.errors import InvalidInputError, StorageError
 from armada_py.log.protocol import Recorded, whole
-from armada_py.log.recording import DamagedRecordingError, open_recording
-from armada_py.replay.tape import Tape
+from armada_py.log.recording import open_recording
+from armada_py.replay.tape import Tape, sequence_in
 from armada_py.server.backends import Backends
 from armada_py.server.settings import Settings
 
@@ -44,11 +44,17 @@ class Source:
         return self.backends
 
     async def tape(self, file: str | None, on_damage: Callable[[str], None] | None) -> Tape:
-        async with self.recorded(file, on_damage) as recorded:
-            try:
-                return await Tape.of(recorded)
-            except DamagedRecordingError as error:
-                raise StorageError(f"{error}. --salvage reads what comes before") from None
+        """A file with nothing intact is refused even with `on_damage`, since it may be no recording at all."""
+        damage: list[str] = []
+        async with self.recorded(file, damage.append) as recorded:
+            tape = await Tape.of(recorded, Path(file).resolve() if file else None)  # noqa: ASYNC240 - as below
+        for cause in damage:
+            if not (tape.base or any(sequence_in(message).events for message in tape.messages())):
+                raise StorageError(cause)
+            if not on_damage:
+                raise StorageError(f"{cause}. --salvage reads what comes before")
+            on_damage(cause)
+        return tape
 
     @contextlib.asynccontextmanager
     async def recorded(

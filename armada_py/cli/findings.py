@@ -20,6 +20,7 @@ from armada_py.cli.printing import (
     remark,
     tally,
 )
+from armada_py.debugging import Replay
 from armada_py.replay.moments import Change, Difference, Moment
 from armada_py.replay.simulation.figures import rows_of
 from armada_py.replay.simulation.results import Outcomes
@@ -34,6 +35,14 @@ _COMPARED = {
     "node": ("status", "pool", "runs", "capacity", "labels", "taints"),
     "queue": ("priority_factor", "cordoned", "parent", "pool", "limits", "queued", "running"),
 }
+
+
+def remark_if_outside(recording: Replay, moment: Moment) -> None:
+    """A time in the wrong zone would otherwise pass for an empty cluster, or for one where nothing more happened."""
+    if not moment.messages and (start := recording.at("+0s").time):
+        remark(f"note: that is before the log begins, at {local_time(start)}")
+    elif moment.time and (end := recording.at().time) and moment.time > end:
+        remark(f"note: that is after the log ends, at {local_time(end)}")
 
 
 def show_jobs(moment: Moment, jobs: Iterable[JobInfo], verification: Verification | None, output: Format) -> None:
@@ -101,7 +110,10 @@ def _verdict(verification: Verification) -> Iterator[str]:
         if finding.recorded or finding.expected:
             yield f"  recorded: {as_json(finding.recorded) if finding.recorded else 'nothing more'}"
             yield f"  expected: {as_json(finding.expected) if finding.expected else 'nothing more'}"
-    if verification.ok:
+    if verification.ok and not (verification.rounds or verification.leases):
+        yield "Nothing to verify: no round could be run again, and there is no lease."
+        yield from verification.notes
+    elif verification.ok:
         rounds = f"{counted(verification.rounds, 'round')} came out the same, and " * bool(verification.rounds)
         yield f"Verified: {rounds}{counted(verification.leases, 'lease')} kept the invariants."
         yield from verification.notes
@@ -117,4 +129,4 @@ def _changed(kind: str, change: Change[Any]) -> str:
 
 
 def _shown(value: object) -> str:
-    return "-" if value is None else str(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return "none" if value is None else str(value) if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from armada_py.cli.options import Config, Data, Db, Format, JobSet, Log, Output, PulsarAdmin, Queue, Url, split_commas
-from armada_py.errors import InvalidInputError
 from armada_py.text import counted
 
 File = Annotated[str, typer.Argument(metavar="FILE")]
@@ -50,7 +49,7 @@ def cat(
 
     times = {"since_ns": since, "until_ns": until}
     bounds = {
-        key: _ago_ns(text[1:]) if text.startswith("-") else absolute_ns(text)
+        key: _ago_ns(text[1:]) if text.startswith("-") else absolute_ns(text, "2027-03-01T22:00, or -5m from now")
         for key, text in times.items()
         if text is not None
     }
@@ -101,8 +100,6 @@ def export(
 
     from armada_py.cli.sources import on_damage, source_of
 
-    if origin and Path(origin).resolve() == Path(file).resolve():
-        raise InvalidInputError(f"{file} is what --from names, and would be lost. Choose another name")
     tape = asyncio.run(
         source_of(url, data, config, log=log, pulsar_admin=pulsar_admin).tape(origin, on_damage(salvage))
     )

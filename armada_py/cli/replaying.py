@@ -80,10 +80,12 @@ def replay(
         outcomes = recording.outcomes() if what_if is None else recording.what_if(what_if)
         return findings.show_outcomes(outcomes, report, trace, export, output)
     moment = recording.at(until)
+    if until is not None:
+        findings.remark_if_outside(recording, moment)
     if why is not None:
         return findings.show_explanation(moment.why(why), output)
     if since is not None:
-        return findings.show_difference(moment.since(recording.at(since)), output)
+        return findings.show_difference(moment.since(since), output)
     if show in (Shown.NODES, Shown.QUEUES, Shown.COUNTS):
         return findings.show_part(moment, str(show), output)
     verification = recording.verify(until) if verify else None

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from armada_py import Client, Replay, StorageError
+from armada_py import Client, InvalidInputError, Replay, StorageError
 from tests.commands import armada, serving, started
 from tests.docs import blocks, run_page
 from tests.histories import job_id
@@ -94,3 +94,23 @@ def test_a_topic_is_replayed_as_it_lies(pulsar_topic, pulsar_admin, export):
     armada("log", "import", export, "--log", pulsar_topic, "--pulsar-admin", pulsar_admin)
     assert "came out the same" in armada("replay", pulsar_topic, "--verify").stdout
     assert Replay(pulsar_topic).story(job_id(2)) == Replay(export).story(job_id(2))
+
+
+def test_nothing_is_exported_over_the_log_that_it_came_from(export):
+    original, replay = export.read_bytes(), Replay(export)
+    for write in (lambda path: replay.export(path, redact=True), replay.what_if({}).export):
+        with pytest.raises(InvalidInputError, match="would be lost"):
+            write(export)
+    assert export.read_bytes() == original
+
+
+@pytest.mark.parametrize("salvage", [False, True])
+def test_a_file_that_is_no_recording_cannot_be_salvaged(tmp_path, salvage):
+    (notes := tmp_path / "notes").write_text("# Notes\n" * 100)
+    with pytest.raises(StorageError, match=r"neither an export.*cut short$"):
+        Replay(notes, salvage=salvage)
+
+
+def test_a_moment_before_the_log_is_pointed_out_and_is_not_called_verified(export):
+    done = armada("replay", export, "--until", "2020-01-01", "--verify")
+    assert ("before the log begins, at 2027" in done.stderr, done.stdout[:17]) == (True, "Nothing to verify")
