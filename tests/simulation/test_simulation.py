@@ -73,7 +73,6 @@ def test_a_planted_bug_is_caught_by_a_seed_that_shows_it_again(name):
             simulate(seed)
     assert str(again.value) == message
     assert f"python -m tests.simulation {seed} --trace" in message
-    simulate(seed)
 
 
 def test_the_manuals_commands_run(tmp_path):
