@@ -19,7 +19,7 @@ from armada_py.cli.relay import Relay
 from armada_py.cli.signals import catching_signals
 from armada_py.client import submitting
 from armada_py.client.remote import Target
-from armada_py.errors import InvalidInputError
+from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.events import EventSequence, ids
 from armada_py.spec.fields import FieldError
 from armada_py.spec.graph import GraphError, parents_of
@@ -49,9 +49,15 @@ def run(request: Request, url: str | None, data: str | None, config: str | None,
 
     async def main() -> int:
         with catching_signals() as stop:
-            async with _cluster(target, config, offer, work) as api:
-                job_files.notice_what_is_not_used(work)
-                return await _submit_and_wait(api, requests, work.count, request.as_json, stop)
+            try:
+                async with _cluster(target, config, offer, work) as api:
+                    job_files.notice_what_is_not_used(work)
+                    return await _submit_and_wait(api, requests, work.count, request.as_json, stop)
+            except ArmadaError as error:
+                if not stop.done():
+                    raise
+                remark(f"warning: {error}")  # Ctrl-C also reaches a keeper that has not yet left our process group.
+                return 128 + stop.result()
 
     return asyncio.run(main())
 

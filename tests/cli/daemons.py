@@ -50,7 +50,7 @@ class Daemon:
         return self._errors.read()
 
     def status(self):
-        code, body = get(f"{self.http_url}/ready")
+        code, body = get(f"{self.http_url.replace('https:', 'http:')}/ready")  # Probes need no TLS.
         status = json.loads(body)
         assert code == (200 if status["ready"] else 503)
         return status

@@ -138,7 +138,8 @@ def test_a_role_that_has_not_yet_read_its_settings_stops_as_cleanly(how, start, 
     os.mkfifo(config := tmp_path / "config.yaml")
     scheduler = start("scheduler", "--data", tmp_path / "data", "--config", config)
     with config.open("w"):
-        assert scheduler.stop(how) == 0
+        scheduler.process.send_signal(how)
+    assert scheduler.process.wait(60) == 0  # A signal that comes just before the read is handled after it.
     assert (scheduler.stderr, list(tmp_path.iterdir())) == ("", [config])
 
 

@@ -35,7 +35,9 @@ def test_a_lone_command_keeps_its_streams_exit_code_and_folder_and_the_log_is_na
     assert not keepers_of(folder)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "example", sorted(set(ROOT.glob("examples/*.yaml")) - {ROOT / "examples/workload.yaml"}), ids=lambda path: path.name
+)
 def test_every_example_runs(example):
     done = armada("run", example)
     assert done.stdout

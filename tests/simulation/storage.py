@@ -84,7 +84,7 @@ class Folder:
 class Backends:
     are_the_folders_own = False
     elsewhere = None
-    outputs = staticmethod(contextlib.nullcontext)
+    outputs = blobs = staticmethod(contextlib.nullcontext)
 
     def __init__(self, world, folder, settings):
         self._world, self.folder, self.settings = world, folder, settings

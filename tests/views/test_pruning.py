@@ -9,7 +9,7 @@ from armada_py.state.states import JobState
 from armada_py.views import pruning
 from armada_py.views.ingester import rebuild
 from armada_py.views.projection import installed_projections
-from tests.histories import Cluster, absurd, in_random_batches, job_id, plausible, records, run_id, submit
+from tests.histories import Cluster, absurd, in_random_batches, job_id, plausible, records, run_id, state_after, submit
 from tests.views.ingesting import check_whole, ingested, ingesting, listed, log_of, prune, ran, rebuilt, rows, written
 
 
@@ -78,10 +78,13 @@ async def test_a_projection_that_gets_ahead_meanwhile_leaves_nothing_behind(open
 
 @pytest.mark.parametrize("make", [plausible, absurd])
 async def test_pruning_beside_a_running_ingester_keeps_every_live_job(open_views, make):
+    history = next(
+        each for each in map(make, range(99)) if any(part.tombstones for part in state_after(each).partitions)
+    )
     log = await log_of([])
     views, operators = await open_views(log), await open_views(log)
     async with ingesting(views, log):
-        for batch in in_random_batches(make(3), random.Random(0)):
+        for batch in in_random_batches(history, random.Random(0)):
             await asyncio.gather(prune(operators, log), log.append(records(batch)))
         await written(views, log)
     await prune(operators, log)
