@@ -35,9 +35,10 @@ def test_a_lone_command_keeps_its_streams_exit_code_and_folder_and_the_log_is_na
     assert not keepers_of(folder)
 
 
-@pytest.mark.parametrize(
-    "example", sorted(set(ROOT.glob("examples/*.yaml")) - {ROOT / "examples/workload.yaml"}), ids=lambda path: path.name
-)
+JOB_FILES = sorted(set(ROOT.glob("examples/*.yaml")) - {ROOT / "examples/workload.yaml"})
+
+
+@pytest.mark.parametrize("example", JOB_FILES, ids=lambda path: path.name)
 def test_every_example_runs(example):
     done = armada("run", example)
     assert done.stdout

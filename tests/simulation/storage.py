@@ -77,6 +77,9 @@ class Folder:
     def create(self, *_):
         pass
 
+    def ensure_token(self, _given):
+        return "never presented"
+
     remember = announce = create
     held = using_views = staticmethod(contextlib.nullcontext)
 
