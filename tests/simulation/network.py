@@ -18,9 +18,9 @@ class Network:
         self._servers = {}
 
     @contextlib.asynccontextmanager
-    async def serve(self, core, _settings):
+    async def serve(self, gate, _folder, _settings):
         process = asyncio.get_running_loop()
-        self._servers[process] = DirectApi(core)
+        self._servers[process] = DirectApi(gate._core)
         try:
             yield process.name, process.name
         finally:
