@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from armada_py.cli.options import Config, Data, Db, Format, JobSet, Log, Output, PulsarAdmin, Queue, Url, split_commas
+from armada_py.errors import InvalidInputError
 from armada_py.text import counted
 
 File = Annotated[str, typer.Argument(metavar="FILE")]
@@ -47,6 +48,8 @@ def cat(
     from armada_py.replay.cuts import absolute_ns
     from armada_py.replay.readable import Filter, kind_named, readable
 
+    if follow and until is not None:
+        raise InvalidInputError("--follow and --until do not go together")
     times = {"since_ns": since, "until_ns": until}
     bounds = {
         key: _ago_ns(text[1:]) if text.startswith("-") else absolute_ns(text, "2027-03-01T22:00, or -5m from now")

@@ -19,7 +19,7 @@ from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
 from armada_py.spec.pods import class_in
 from armada_py.spec.site import apply_settings
-from armada_py.state.model import Job
+from armada_py.state.model import Control, Job
 from armada_py.state.states import JobState
 from armada_py.text import quoted
 
@@ -54,7 +54,9 @@ def _sent_by(user: str, sequence: EventSequence) -> EventSequence:
 
 
 def check_class_and_pool(core: Core, priority_class: str, pool: str, place: str = "") -> None:
-    if problem := config_from(core.state.control.config_json).unknown(priority_class, pool):
+    """Until a scheduler has put its settings on the log, nothing is known to be wrong. It rules on each job anyway."""
+    config_json = core.state.control.config_json
+    if config_json != Control().config_json and (problem := config_from(config_json).unknown(priority_class, pool)):
         raise InvalidInputError(place + problem)
 
 

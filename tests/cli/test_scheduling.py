@@ -143,3 +143,8 @@ def test_the_lines_of_a_file_make_an_array(server, tmp_path):
 )
 def test_bad_input_is_named(server, words, stdin, message):
     assert message in server.armada(*words, input=stdin, code=1).stderr
+
+
+def test_a_class_is_not_refused_before_any_scheduler_has_named_the_classes(tmp_path, start):
+    start("server", "--data", tmp_path).ready()
+    armada("submit", "-", "--data", tmp_path, input="jobs: [{command: x, priorityClassName: urgent}]")

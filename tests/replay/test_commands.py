@@ -40,6 +40,10 @@ def test_log_cat_shows_only_what_matches_every_filter(export):
     assert 'Did you mean "jobRunLeased"' in armada("log", "cat", export, "--kind", "jobRunLeasd", code=1).stderr
 
 
+def test_log_cat_does_not_follow_for_ever_what_it_would_never_show(tmp_path):
+    assert "do not go together" in armada("log", "cat", "-f", "--until", "-1m", "--data", tmp_path, code=1).stderr
+
+
 @pytest.mark.parametrize("through", ["folder", "server"])
 def test_log_cat_follows(tmp_path, through, monkeypatch):
     with serving(tmp_path, "--cpus", 0) as server, Client(data=tmp_path) as client:
