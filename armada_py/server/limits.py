@@ -1,6 +1,7 @@
 """What one server takes from its callers: how large a request, how many jobs and how fast, how many open streams."""
 
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -91,7 +92,7 @@ class Limiter:
         if (wait_s := full_at_s - now_s - max(0, rate.burst - jobs) / rate.jobs_per_s) > 0:
             raise LimitError(
                 f"{quoted(user)} is submitting faster than the {rate.jobs_per_s:g} jobs a second of limits.submitRate;"
-                f" try again in {span(wait_s)}",
+                f" try again in {span(math.ceil(wait_s))}",
                 retry_after_s=wait_s,
             )
         self._full_at_s = {each: at_s for each, at_s in self._full_at_s.items() if at_s > now_s}

@@ -178,6 +178,15 @@ def test_a_fast_submitter_is_told_when_to_come_back_and_our_client_does(tmp_path
         assert len(client.jobs()) == 6080
 
 
+@pytest.mark.parametrize(("jobs", "said"), [(19, "2s"), (20, "2s"), (601, "1m1s")])
+async def test_a_refusal_rounds_up_the_wait_that_it_spells_out(monkeypatch, jobs, said):
+    monkeypatch.setattr(limits, "time", types.SimpleNamespace(monotonic=lambda: 0.0))
+    limiter = Limiter(Limits(submit_rate=RateLimit(jobs_per_s=10, burst=1)), Follower(MemoryLog(1)))
+    limiter.pace("eager", jobs)
+    with pytest.raises(LimitError, match=f"try again in {said}$"):
+        limiter.pace("eager", 1)
+
+
 async def test_the_rate_holds_for_each_user_over_any_stretch_and_the_wait_that_it_names_is_enough(monkeypatch):
     clock, choices = types.SimpleNamespace(now_s=0.0), random.Random(5)
     monkeypatch.setattr(limits, "time", types.SimpleNamespace(monotonic=lambda: clock.now_s))
