@@ -55,7 +55,7 @@ class Postgres(Service):
             "dynamic_shared_memory_type": "mmap",  # In the data folder, so that a killed server leaks none.
         }
         command = [self._programs / "postgres", "-D", data, *(f"--{key}={value}" for key, value in settings.items())]
-        return subprocess.Popen(command, cwd=self._home, **self._as_owner, **options)
+        return subprocess.Popen(self._as_its_owner(command), cwd=self._home, **options)
 
     def _create(self):
         # Root's scratch folders are often closed to the user that the server runs as.
@@ -69,7 +69,14 @@ class Postgres(Service):
                 os.chown(path, self._as_owner["user"], self._as_owner["group"])
         command = [self._programs / "initdb", "-D", "data", "-U", USER, f"--pwfile={password_file}", "--no-sync"]
         command += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
-        run_step("create a PostgreSQL cluster", command, cwd=self._home, **self._as_owner)
+        run_step("create a PostgreSQL cluster", self._as_its_owner(command), cwd=self._home)
+
+    def _as_its_owner(self, command):
+        # Popen's own `user` forks, and gRPC then starts its threads anew, in whichever network namespace we are in.
+        if not self._as_owner:
+            return command
+        user, group = self._as_owner["user"], self._as_owner["group"]
+        return ["setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups", *command]
 
     def _is_ready(self):
         command = [self._programs / "pg_isready", "-q", "-h", HOST, "-p", str(self._port), "-U", USER, "-d", "postgres"]
@@ -93,11 +100,11 @@ def _find_programs():
 
 
 def _other_than_root():
-    """Arguments for `subprocess`. The server refuses to run as root."""
+    """The server refuses to run as root."""
     if os.geteuid() != 0:
         return {}
     try:
         account = pwd.getpwnam("postgres")
     except KeyError:
         account = pwd.getpwnam("nobody")
-    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+    return {"user": account.pw_uid, "group": account.pw_gid}
