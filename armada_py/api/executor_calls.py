@@ -47,6 +47,14 @@ class Orders(msgspec.Struct, frozen=True, gc=False):
     """If so, any run that is not among `leases` has ended."""
 
 
+class NodeOffer(msgspec.Struct, frozen=True):
+    name: str
+    capacity_milli: dict[str, int]
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    taints: list[str] = msgspec.field(default_factory=list)
+    address: str = ""
+
+
 class Join(Call[list[Lease] | None], frozen=True):
     """Offers a node. Answers with the leases from before, or None for an unknown executor that offers nothing."""
 
@@ -56,6 +64,8 @@ class Join(Call[list[Lease] | None], frozen=True):
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     taints: list[str] = msgspec.field(default_factory=list)
     address: str = ""
+    nodes: list[NodeOffer] | None = None
+    """A cluster's nodes, in place of one that is named after the executor. Joining again replaces them."""
 
 
 class Renew(Call[float], frozen=True):

@@ -10,13 +10,10 @@ from armada_py.api.executor_calls import Identity, Lease, Orders
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError, UnavailableError
 from armada_py.events import Event, build, ids, pb
 from armada_py.log.signals import OutputGrew
-from armada_py.policy.config import DEFAULT_POOL
 from armada_py.scheduler.candidate import renew as ask_leader
 from armada_py.scheduler.candidate import until_decided
 from armada_py.server.core import Core, within_bound
 from armada_py.server.steering import ask_across_sets, checked_reason
-from armada_py.spec.constraints import parse_taint
-from armada_py.spec.names import check_executor_name, check_place
 from armada_py.state.model import Executor, Job, Run, Tombstone
 from armada_py.state.states import RunState
 from armada_py.text import quoted, suggestion
@@ -25,38 +22,6 @@ _NO_LEADER = "no scheduler has answered"
 _REPORTS = frozenset(
     {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
 )
-
-
-async def join(core: Core, request: executor_calls.Join, user: str) -> list[Lease] | None:
-    who = request.who
-    check_executor_name(who.name)
-    await core.fresh_state()
-    known = core.state.control.executors.get(who.name)
-    if not known and not request.capacity_milli:
-        return None
-    leases = _leases(core.index.runs.get(who.name, {}).items())
-    # While another machine under this name may still be running jobs, we could not tell its runs from lost ones.
-    is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
-    if is_vacant or (known and known.instance == who.instance):
-        await core.publish_control(_registration(request), user)
-    if who.name not in core.state.control.executors:
-        raise UnavailableError("the log has passed over the registration for its date. Check this server's clock")
-    if core.state.control.executors[who.name].instance != who.instance:
-        raise InvalidInputError(f"another executor is named {quoted(who.name)}. Stop it, or choose another --name")
-    return leases
-
-
-def _registration(request: executor_calls.Join) -> Event:
-    name, pool = request.who.name, request.pool or DEFAULT_POOL
-    check_place(pool, request.address)
-    nodes = {name: request.capacity_milli} if request.capacity_milli else {}
-    event = build.executor_registered(name, pool, nodes, request.who.instance)
-    for node in event.executorRegistered.nodes:
-        node.address = request.address
-        node.labels.update(request.labels)
-        for taint in request.taints:
-            node.taints.add(**parse_taint(taint, ("taints",))._asdict())
-    return event
 
 
 async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
@@ -74,7 +39,7 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
     with core.watchers.watching([(name,)]) as watcher:
         runs = core.index.runs.get(name, {})
         told = {run: _gist(job, run) for run, job in runs.items()}
-        yield Orders(_leases(runs.items()), is_complete=True)
+        yield Orders(leases_of(runs.items()), is_complete=True)
         while True:
             news, ended = [], []
             for job in await watcher.changes():
@@ -87,7 +52,7 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
                         ended.append(run.id)
             if news or ended:
                 await _member(core, request.who)
-                yield Orders(_leases(news), ended)
+                yield Orders(leases_of(news), ended)
 
 
 async def report(core: Core, request: executor_calls.Report, _user: str) -> None:
@@ -216,7 +181,7 @@ def _gist(job: Job, run: Run) -> tuple[bool, bool]:
     return run.stop is not None, job.shape.at_most_once and run.state is not RunState.LEASED
 
 
-def _leases(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
+def leases_of(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
     return [
         Lease(
             run.id,
