@@ -91,6 +91,8 @@ async def _cluster(
             remark(f"warning: a server is running, and its own settings count, not {' or '.join(own_flags)}")
         async with connected(target) as api:
             await job_files.check_queues(api, work)
+            for queue in dict.fromkeys(submission.queue for submission in work.submissions):
+                await submitting.check_may_follow(api, queue)
             yield api
         return
     from armada_py.cli.settings import settings_from

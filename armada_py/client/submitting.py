@@ -103,6 +103,12 @@ async def submit(api: calls.Api, requests: Iterable[list[EventSequence]]) -> Asy
         yield job_ids
 
 
+async def check_may_follow(api: calls.Api, queue: str) -> None:
+    """For a caller who will wait for its jobs. Refused only afterwards, it would leave them running unseen."""
+    async for _ in api.stream(calls.ListJobs(queue, limit=1)):
+        pass
+
+
 async def dry_run(api: calls.Api, requests: Iterable[list[EventSequence]]) -> list[Preview]:
     """Of the first request's jobs."""
     return await api.call(calls.DryRun([each.SerializeToString() for each in next(iter(requests), [])]))

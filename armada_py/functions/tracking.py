@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from armada_py import logs
 from armada_py.api import blob_calls, calls
 from armada_py.client.blocking import Client
-from armada_py.client.submitting import Submission, requests_for
-from armada_py.errors import ArmadaError, UnavailableError
+from armada_py.client.submitting import Submission, check_may_follow, requests_for
+from armada_py.errors import ArmadaError, LimitError, UnavailableError
 from armada_py.functions.future import JobFuture, fail, settle
 from armada_py.spec.job import JobSpec
 from armada_py.state.states import Cause, RunState
@@ -55,6 +55,7 @@ class Tracker:
         """The names of the inputs of each job that has not ended."""
         self._users: Counter[str] = Counter()
         """For each stored input, how many of those jobs need it."""
+        self._followable: set[str] = set()
         self._garbage: set[str] = set()
         self._to_cancel: list[str] = []
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -95,6 +96,9 @@ class Tracker:
 
     async def _submit(self, queue: str, job_set: str, batch: Sequence[Call]) -> list[JobFuture[Any]]:
         requests = requests_for([Submission(queue, job_set, [call.spec for call in batch])], self._do.default_workdir)
+        if queue not in self._followable:
+            await check_may_follow(self._do, queue)
+            self._followable.add(queue)
         names = [blob.name for call in batch for blob in call.inputs]
         try:
             async with self._storing:
@@ -218,7 +222,7 @@ class Tracker:
         while True:
             try:
                 return await attempt()
-            except UnavailableError:
+            except (LimitError, UnavailableError):  # Here a limit is on open streams, and others close.
                 now_s = time.monotonic()
                 if now_s - last_s > _NEW_OUTAGE_S:
                     deadline_s = now_s + PATIENCE_S

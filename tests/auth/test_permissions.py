@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from armada_py import InvalidInputError, JobSpec, NotFoundError, PermissionDeniedError
+from armada_py import Client, ClusterExecutor, InvalidInputError, JobSpec, NotFoundError, PermissionDeniedError
 from armada_py.api import calls
 from armada_py.events import Event, build
 from armada_py.server.auth.access import Access
@@ -197,3 +197,20 @@ def test_whoever_may_only_cordon_can_change_nothing_else(door):
     for more in ({"must_exist": False}, {"owners": ["cordoner"]}, {"details": b""}, {"priority_factor": 2}):
         with pytest.raises(PermissionDeniedError, match="create_queue"):
             door.ask(calls.PutQueue("fenced", cordoned=True, **{"must_exist": True} | more), header)
+
+
+def test_whoever_would_wait_for_a_job_and_may_not_watch_it_submits_nothing(door, monkeypatch):
+    door.queue("unseen")
+    token = door.token("blind", permissions=["submit_any_jobs"]).removeprefix("Bearer ")
+    monkeypatch.setenv("ARMADA_TOKEN", token)
+    assert (
+        "lacks the verb watch"
+        in armada("run", "--url", door.server.url, "--queue", "unseen", "--", "true", code=1).stderr
+    )
+    with (
+        Client(door.server.url) as client,
+        ClusterExecutor(client, queue="unseen") as pool,
+        pytest.raises(PermissionDeniedError),
+    ):
+        pool.submit(int)
+    assert door.server.json("jobs", "--queue", "unseen") == []

@@ -23,7 +23,10 @@ from armada_py.text import quoted
 if TYPE_CHECKING:
     from armada_py.server.auth.oidc import Verifier
 
-_ADVICE = "set ARMADA_TOKEN from `armada create token`, or from the file `token` in the server's data folder"
+_ADVICE = (
+    "set ARMADA_TOKEN from `armada create token`, or from the file `token` in the server's data folder."
+    " Other clients send it as `Authorization: Bearer TOKEN`"
+)
 
 
 class Identities:
