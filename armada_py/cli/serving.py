@@ -47,6 +47,7 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
                 await stack.enter_async_context(http.listening())
                 with _cancelled_by(stop):  # Reading a long log must not make a daemon deaf to TERM.
                     running = await start(stack)
+                stack.enter_context(http.metrics.counting())
                 await stack.enter_async_context(http.serving_api(folder))
                 _announce(running, settings, folder, http.url)
                 dismissed = asyncio.ensure_future(running.dismissed.wait())

@@ -7,24 +7,30 @@ from armada_py.policy.explaining import Explainer
 from armada_py.policy.index import Index
 from armada_py.spec.quantities import CPU, format_milli
 from armada_py.spec.queues import verbs_by_subject
-from armada_py.state.model import Queue
+from armada_py.state.model import Control, Executor, Queue
 from armada_py.views.info import NodeInfo, QueueInfo
 
-_STATUSES: dict[int, str] = {pb.EXECUTOR_READY: "ready", pb.EXECUTOR_LOST: "lost"}
+STATUSES = ("ready", "cordoned", "silent", "lost")
+
+
+def status_of(control: Control, executor: Executor) -> str:
+    if executor.status == pb.EXECUTOR_READY:
+        return "cordoned" if executor.id in control.cordons else "ready"
+    return "lost" if executor.status == pb.EXECUTOR_LOST else "silent"
 
 
 def nodes(index: Index, *, is_live: bool = True) -> list[NodeInfo]:
     """Where no server runs, no executor is answering, whatever the log last said."""
     control, found = index.state.control, []
     for executor_id, executor in sorted(control.executors.items()):
-        status = _STATUSES.get(executor.status, "silent") if is_live else "silent"
+        status = status_of(control, executor) if is_live else "silent"
         for node in executor.nodes:
             room = index.nodes.room((executor_id, node.name))
             info = NodeInfo(
                 name=node.name,
                 executor=executor_id,
                 pool=executor.pool,
-                status="cordoned" if status == "ready" and executor_id in control.cordons else status,
+                status=status,
                 cordon_reason=control.cordons.get(executor_id),
                 labels=dict(node.labels),
                 taints=[f"{taint}:{taint.effect}" for taint in node.taints],

@@ -11,6 +11,7 @@ from armada_py import logs
 from armada_py.errors import ArmadaError
 from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.message import CONTROL_PARTITION, Record
+from armada_py.histogram import Histogram
 from armada_py.log.follower import Follower
 from armada_py.log.protocol import MAX_PAYLOAD_BYTES
 from armada_py.log.retrying import persistently
@@ -52,6 +53,7 @@ class Scheduler:
         self._strangers: set[str] = set()
         self._wake_ns: int | None = None
         self._alarm: asyncio.TimerHandle | None = None
+        self.deciding, self.publishing = Histogram(), Histogram()
 
     @property
     def epoch(self) -> tuple[int, str]:
@@ -122,13 +124,16 @@ class Scheduler:
     async def _round(self) -> bool:
         """Returns whether there may be more to do at once."""
         self._check_leading()
-        verdicts = self._verdicts = self._liveness.verdicts(self._state.control.executors, self._loop.time())
+        began_s = self._loop.time()
+        verdicts = self._verdicts = self._liveness.verdicts(self._state.control.executors, began_s)
         plan = decide(self._index, Facts(self._rounds + 1, time.time_ns(), self._settled, ids.new_run_seed(), verdicts))
+        self.deciding.add((decided_s := self._loop.time()) - began_s)
         self._wake_ns = plan.wake_ns
         seen = tuple(partition.ordinal for partition in self._state.partitions) if plan.unsettled else None
         if plan.sequences:
             self._rounds += 1
             await self._publish(plan.sequences)
+            self.publishing.add(self._loop.time() - decided_s)
         self._verdicts = {}
         if seen:
             await persistently("read the log", self._follower.catch_up)

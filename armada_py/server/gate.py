@@ -14,6 +14,7 @@ from armada_py.server.auth.callers import Caller
 from armada_py.server.auth.identities import Identities
 from armada_py.server.auth.needs import WITHHELD, Need
 from armada_py.server.core import Core
+from armada_py.server.metrics.traffic import Traffic
 from armada_py.server.settings import Settings
 
 
@@ -27,19 +28,26 @@ class Gate:
     def __init__(self, core: Core, settings: Settings) -> None:
         self._core = core
         self._identities = Identities(core, settings)
+        self.traffic = Traffic()
 
     async def identify(self, authorization: str) -> Caller:
         """Takes the header's value, or "". Call it before a request's body is read or decoded."""
-        with _noting_refusals():
-            return await self._identities.identify(authorization)
+        try:
+            with _noting_refusals():
+                return await self._identities.identify(authorization)
+        except AuthenticationError:
+            self.traffic.wrong_credentials += 1
+            raise
 
     async def call(self, route: Route, request: object, caller: Caller) -> Any:
-        access, request = await self._admit(route.need, request, caller)
-        return await _checked(route.need, "after", access, await route.handler(self._core, request, caller.name))
+        with self.traffic.counting(request):
+            access, request = await self._admit(route.need, request, caller)
+            return await _checked(route.need, "after", access, await route.handler(self._core, request, caller.name))
 
     async def stream(self, route: Route, request: object, caller: Caller) -> AsyncGenerator[Any]:
-        access, request = await self._admit(route.need, request, caller)
         async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(self.traffic.counting(request, is_stream=True))
+            access, request = await self._admit(route.need, request, caller)
             if not (caller.executor or isinstance(request, FollowLeases)):  # Watchers must not crowd executors out.
                 stack.enter_context(self._core.limiter.stream(caller.name))
             answers = route.handler(self._core, request, caller.name)

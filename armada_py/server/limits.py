@@ -15,8 +15,7 @@ from armada_py.events.message import Cursor
 from armada_py.log.follower import Follower
 from armada_py.policy.config import RateLimit
 from armada_py.spec import values
-from armada_py.state.fold import Folded
-from armada_py.state.model import Job
+from armada_py.state.fold import Folded, states_before
 from armada_py.state.states import JobState
 from armada_py.text import counted, quoted, span
 
@@ -119,10 +118,7 @@ class Limiter:
             self._admitted = {each for each in self._admitted if not self._is_folded(each)}
         if self._queued is None:
             return
-        before: dict[Job, JobState | None] = {}
-        for folded in reversed(batch):
-            before.update(folded.changes)
-        for job, state in before.items():
+        for job, state in states_before(batch).items():
             if change := (job.state is JobState.QUEUED) - (state is JobState.QUEUED):
                 self._queued[job.job_set.queue] += change
 

@@ -76,6 +76,14 @@ def as_if_submitted(state: State) -> list[Folded]:
     ]
 
 
+def states_before(batch: list[Folded]) -> dict[Job, JobState | None]:
+    """The jobs that the batch changed, each with its state before all of it."""
+    before: dict[Job, JobState | None] = {}
+    for folded in reversed(batch):
+        before.update(folded.changes)
+    return before
+
+
 def time_of(event: Any) -> int:
     """When the event was created, in nanoseconds, or 0 if it does not say or says something absurd."""
     created = event.created

@@ -29,7 +29,7 @@ USERS = ("nobody", *Verb, *(each for each in Permission if each is not Permissio
 """Each is the name of a token that has just that: a verb on the queue, or a global permission."""
 CALLERS = (*USERS, "this executor", "another executor")
 WATCHERS = ("watch", "watch_all_events")
-SEERS = set(USERS) - {"nobody", "execute_jobs", "update_executor_settings", "read_log"}
+SEERS = set(USERS) - {"nobody", "execute_jobs", "update_executor_settings", "read_log", "read_metrics"}
 
 ADMITTED = {
     ("submit", "submit_any_jobs"): "Submit DryRun CheckQueue SubmitJobs PutInputs",
@@ -185,7 +185,7 @@ async def test_the_http_port_has_no_other_open_path(walk, door):
             if response.status not in (401, 404, 405):
                 opened.add(path)
                 assert QUEUE.encode() not in response.read()
-    assert opened == {"/health", "/ready", "/openapi.json", "/swagger.json"}
+    assert opened == {"/health", "/ready", "/metrics", "/openapi.json", "/swagger.json"}
 
 
 def test_a_group_or_everyone_can_hold_a_verb_whichever_way_its_members_sign_in(door, issuer, password):

@@ -14,7 +14,7 @@ ANONYMOUS = "anonymous"
 
 
 class Permission(StrEnum):
-    """What holds for the whole cluster. All but the last two are Armada's."""
+    """What holds for the whole cluster. All but the last three are Armada's."""
 
     SUBMIT_ANY_JOBS = auto()
     CANCEL_ANY_JOBS = auto()
@@ -27,6 +27,7 @@ class Permission(StrEnum):
     EXECUTE_JOBS = auto()
     UPDATE_EXECUTOR_SETTINGS = auto()
     READ_LOG = auto()
+    READ_METRICS = auto()
     ADMIN = auto()
 
 

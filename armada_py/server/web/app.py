@@ -1,4 +1,4 @@
-"""What the HTTP port serves: `/health` and `/ready` in every role, and in a server the REST API and its description."""
+"""What the HTTP port serves: probes and `/metrics` in every role, and in a server the REST API and its description."""
 
 import contextlib
 import ssl
@@ -20,6 +20,7 @@ from armada_py.server.tls import certificate_for
 from armada_py.server.vitals import Vitals
 from armada_py.server.web.guard import Guard
 from armada_py.server.web.listener import Listener, listen
+from armada_py.server.web.metrics import MetricsPage
 from armada_py.server.web.openapi import document
 from armada_py.server.web.refusals import Refusal
 from armada_py.server.web.rest import RestApi
@@ -39,9 +40,10 @@ class HttpPort:
         self._uses_tls = self._is_server and settings.uses_tls
         self._rest = RestApi(settings.limits.request_bytes)
         self._listener: Listener | None = None
+        self.metrics = MetricsPage(vitals, allows_anonymous=settings.allow_anonymous)
 
     def routes(self) -> list[Route]:
-        routes = [Route("/health", self._health), Route("/ready", self._ready)]
+        routes = [Route("/health", self._health), Route("/ready", self._ready), Route("/metrics", self.metrics.answer)]
         if self._is_server:
             routes += [Route("/v1/{rest:path}", self._rest), *(Route(path, self._document) for path in DOCUMENTS)]
         return routes
