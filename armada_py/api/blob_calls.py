@@ -14,12 +14,13 @@ from google.protobuf.message import DecodeError
 from armada_py.api.calls import Call
 from armada_py.api.executor_calls import Identity
 from armada_py.events import pb
+from armada_py.spec.backends import FUNCTION_INPUTS
 
 PIECE_BYTES = 1 << 20
 MAX_BLOB_BYTES = 256 << 20
 NAMES_PER_CALL = 500
 
-INPUTS = "armada-py/inputs"
+INPUTS = FUNCTION_INPUTS
 """The annotation that makes a job a function's: the SHA-256 of each of its inputs, with commas between."""
 ANY_PYTHON = "armada-py/any-python"
 """With this annotation, an executor that lacks the job's interpreter uses its own."""

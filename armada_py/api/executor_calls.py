@@ -53,6 +53,8 @@ class NodeOffer(msgspec.Struct, frozen=True):
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     taints: list[str] = msgspec.field(default_factory=list)
     address: str = ""
+    cordoned: bool = False
+    not_ready: bool = False
 
 
 class Join(Call[list[Lease] | None], frozen=True):
@@ -66,6 +68,21 @@ class Join(Call[list[Lease] | None], frozen=True):
     address: str = ""
     nodes: list[NodeOffer] | None = None
     """A cluster's nodes, in place of one that is named after the executor. Joining again replaces them."""
+    kubernetes: bool = False
+
+
+class ChangeNodes(Call[None], frozen=True):
+    """After joining with a cluster's nodes: those that are new or different, and the names of those that are gone."""
+
+    who: Identity
+    nodes: list[NodeOffer] = msgspec.field(default_factory=list)
+    gone: list[str] = msgspec.field(default_factory=list)
+
+
+class GetLogId(Call[str], frozen=True):
+    """By this an executor tells its own pods from those of another installation."""
+
+    who: Identity
 
 
 class Renew(Call[float], frozen=True):

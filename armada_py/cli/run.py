@@ -80,6 +80,7 @@ def run(
     ] = None,
     avoid_nodes: Annotated[list[str] | None, _option("NODE,...", "Nodes not to run on.", "--avoid-nodes")] = None,
     name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
+    image: Annotated[str | None, _option("IMAGE", "Run it in this image, on Kubernetes.", "--image")] = None,
     env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
     workdir: Annotated[str | None, _option("DIR", "Where it runs, on the executor's host.", "--workdir")] = None,
     queue: Queue = None,
@@ -124,6 +125,7 @@ def run(
         "priority": priority,
         "priority_class": priority_class,
         "name": name,
+        "image": image,
         "env": _environment(env) or None,
         "workdir": workdir,
     }

@@ -42,7 +42,7 @@ EXECUTOR_LOST: ExecutorStatus
 class EventSequence(_message.Message):
     __slots__ = ("queue", "job_set_name", "user_id", "groups", "events", "epoch", "round")
     class Event(_message.Message):
-        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked")
+        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked", "nodesChanged")
         CREATED_FIELD_NUMBER: _ClassVar[int]
         SUBMITJOB_FIELD_NUMBER: _ClassVar[int]
         REPRIORITISEJOB_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +85,7 @@ class EventSequence(_message.Message):
         RATESSPENT_FIELD_NUMBER: _ClassVar[int]
         TOKENISSUED_FIELD_NUMBER: _ClassVar[int]
         TOKENREVOKED_FIELD_NUMBER: _ClassVar[int]
+        NODESCHANGED_FIELD_NUMBER: _ClassVar[int]
         created: _timestamp_pb2.Timestamp
         submitJob: SubmitJob
         reprioritiseJob: ReprioritiseJob
@@ -127,7 +128,8 @@ class EventSequence(_message.Message):
         ratesSpent: RatesSpent
         tokenIssued: TokenIssued
         tokenRevoked: TokenRevoked
-        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ...) -> None: ...
+        nodesChanged: NodesChanged
+        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ..., nodesChanged: _Optional[_Union[NodesChanged, _Mapping]] = ...) -> None: ...
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     JOB_SET_NAME_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -852,7 +854,7 @@ class Round(_message.Message):
     def __init__(self, number: _Optional[int] = ..., policy_version: _Optional[int] = ..., now_ns: _Optional[int] = ..., positions: _Optional[_Iterable[int]] = ..., settled: _Optional[_Iterable[int]] = ..., first_run_id: _Optional[bytes] = ..., executors: _Optional[_Mapping[str, ExecutorStatus]] = ..., part: _Optional[int] = ..., parts: _Optional[int] = ..., redacted: _Optional[bool] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted")
+    __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted", "short_form_image", "process_workdir")
     RETRIES_FIELD_NUMBER: _ClassVar[int]
     INGRESS_FIELD_NUMBER: _ClassVar[int]
     SERVICES_FIELD_NUMBER: _ClassVar[int]
@@ -867,6 +869,8 @@ class JobOptions(_message.Message):
     RETRY_DELAY_S_FIELD_NUMBER: _ClassVar[int]
     RETRY_MEMORY_FACTOR_FIELD_NUMBER: _ClassVar[int]
     REQUEUE_IF_PREEMPTED_FIELD_NUMBER: _ClassVar[int]
+    SHORT_FORM_IMAGE_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_WORKDIR_FIELD_NUMBER: _ClassVar[int]
     retries: int
     ingress: _containers.RepeatedScalarFieldContainer[bytes]
     services: _containers.RepeatedScalarFieldContainer[bytes]
@@ -881,7 +885,9 @@ class JobOptions(_message.Message):
     retry_delay_s: int
     retry_memory_factor: float
     requeue_if_preempted: bool
-    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ..., pool: _Optional[str] = ..., after: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., not_before_ns: _Optional[int] = ..., array_id: _Optional[str] = ..., max_parallel: _Optional[int] = ..., array_item: _Optional[str] = ..., retry_causes: _Optional[_Iterable[str]] = ..., retry_exit_codes: _Optional[_Iterable[int]] = ..., retry_delay_s: _Optional[int] = ..., retry_memory_factor: _Optional[float] = ..., requeue_if_preempted: _Optional[bool] = ...) -> None: ...
+    short_form_image: bool
+    process_workdir: str
+    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ..., pool: _Optional[str] = ..., after: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., not_before_ns: _Optional[int] = ..., array_id: _Optional[str] = ..., max_parallel: _Optional[int] = ..., array_item: _Optional[str] = ..., retry_causes: _Optional[_Iterable[str]] = ..., retry_exit_codes: _Optional[_Iterable[int]] = ..., retry_delay_s: _Optional[int] = ..., retry_memory_factor: _Optional[float] = ..., requeue_if_preempted: _Optional[bool] = ..., short_form_image: _Optional[bool] = ..., process_workdir: _Optional[str] = ...) -> None: ...
 
 class Dependency(_message.Message):
     __slots__ = ("job_id", "on", "outcome")
@@ -1075,9 +1081,9 @@ class TokenRevoked(_message.Message):
     def __init__(self, digest: _Optional[str] = ...) -> None: ...
 
 class ExecutorRegistered(_message.Message):
-    __slots__ = ("executor_id", "pool", "nodes", "instance")
+    __slots__ = ("executor_id", "pool", "nodes", "instance", "kubernetes")
     class Node(_message.Message):
-        __slots__ = ("name", "capacity_milli", "labels", "taints", "address")
+        __slots__ = ("name", "capacity_milli", "labels", "taints", "address", "cordoned", "not_ready")
         class CapacityMilliEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1097,12 +1103,16 @@ class ExecutorRegistered(_message.Message):
         LABELS_FIELD_NUMBER: _ClassVar[int]
         TAINTS_FIELD_NUMBER: _ClassVar[int]
         ADDRESS_FIELD_NUMBER: _ClassVar[int]
+        CORDONED_FIELD_NUMBER: _ClassVar[int]
+        NOT_READY_FIELD_NUMBER: _ClassVar[int]
         name: str
         capacity_milli: _containers.ScalarMap[str, int]
         labels: _containers.ScalarMap[str, str]
         taints: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Taint]
         address: str
-        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[ExecutorRegistered.Taint, _Mapping]]] = ..., address: _Optional[str] = ...) -> None: ...
+        cordoned: bool
+        not_ready: bool
+        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[ExecutorRegistered.Taint, _Mapping]]] = ..., address: _Optional[str] = ..., cordoned: _Optional[bool] = ..., not_ready: _Optional[bool] = ...) -> None: ...
     class Taint(_message.Message):
         __slots__ = ("key", "value", "effect")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1116,11 +1126,25 @@ class ExecutorRegistered(_message.Message):
     POOL_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    KUBERNETES_FIELD_NUMBER: _ClassVar[int]
     executor_id: str
     pool: str
     nodes: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Node]
     instance: str
-    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., instance: _Optional[str] = ...) -> None: ...
+    kubernetes: bool
+    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., instance: _Optional[str] = ..., kubernetes: _Optional[bool] = ...) -> None: ...
+
+class NodesChanged(_message.Message):
+    __slots__ = ("executor_id", "instance", "nodes", "gone")
+    EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    GONE_FIELD_NUMBER: _ClassVar[int]
+    executor_id: str
+    instance: str
+    nodes: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Node]
+    gone: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, executor_id: _Optional[str] = ..., instance: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., gone: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ExecutorStatusChanged(_message.Message):
     __slots__ = ("executor_id", "status")

@@ -11,6 +11,7 @@ from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.executor_calls import FollowLeases, Identity, Join, Orders, Renew
 from armada_py.errors import NotFoundError, UnavailableError
+from armada_py.executor.backend import Backend
 from armada_py.executor.functions import FunctionFiles
 from armada_py.executor.launches import Launches
 from armada_py.executor.reports import Outbox
@@ -48,9 +49,7 @@ class Agent:
         self._join = Join(who, self.offer.capacity_milli, settings.pool, settings.labels, settings.taints, address)
         self._outbox = Outbox(api, who)
         self._uploads = Uploads(api, who, folder)
-        launches = Launches(settings, self.offer.gpus)
-        files = FunctionFiles(api, who, folder)
-        self._runs = Runs(folder, launches, files, self._outbox, on_output or self._uploads, self._may_launch)
+        self._runs = self._backend(folder, settings, on_output)
         self._is_member = False
         self._term_s = 0.0
         self._launch_until_s = 0.0
@@ -79,7 +78,7 @@ class Agent:
         async with supervising() as start:
             start(_while_known(self._outbox.run))
             start(_while_known(self._uploads.run))
-            start(self._runs.replace_lost_keepers())
+            start(self._runs.run())
             try:
                 await self._keep_leases()
             except NotFoundError as error:
@@ -107,6 +106,10 @@ class Agent:
 
     async def aclose(self) -> None:
         await self._runs.close()
+
+    def _backend(self, folder: Path, settings: ExecutorSettings, on_output: Callable[[str], None] | None) -> Backend:
+        launches, files = Launches(settings, self.offer.gpus), FunctionFiles(self._api, self.who, folder)
+        return Runs(folder, launches, files, self._outbox, on_output or self._uploads, self._may_launch)
 
     def _may_launch(self) -> bool:
         return self._leases_are_current and time.monotonic() < self._launch_until_s

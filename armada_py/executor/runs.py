@@ -91,7 +91,8 @@ class Runs:
         if self._keeper:
             self._keeper.renew(deadline_s)
 
-    async def replace_lost_keepers(self) -> None:
+    async def run(self) -> None:
+        """Replaces each keeper that is lost."""
         while True:
             await self._keeper_lost.wait()
             self._keeper_lost.clear()

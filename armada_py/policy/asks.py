@@ -3,9 +3,12 @@
 import weakref
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.config import SchedulerConfig
 from armada_py.policy.shelves import Resources, added
+from armada_py.spec.backends import settled
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
 from armada_py.spec.terms import Requirements
 from armada_py.state.model import MAX_INT, Job
@@ -63,13 +66,22 @@ class Ask:
 
 
 class Asks:
-    def __init__(self, config: SchedulerConfig) -> None:
+    def __init__(self, config: SchedulerConfig, *, has_kubernetes: bool) -> None:
         self._config = config
+        self.has_kubernetes = has_kubernetes
         self._known: weakref.WeakValueDictionary[object, Ask] = weakref.WeakValueDictionary()
 
     def of(self, job: Job, memory_milli: int) -> Ask:
         """`memory_milli` is what its memory has grown to, or 0."""
         requirements = job.shape.terms.requirements
+        key = (requirements, memory_milli) if memory_milli else requirements
+        if (ask := self._known.get(key)) is None:
+            ask = self._known[key] = self._settled(requirements, memory_milli)
+        return ask
+
+    def _settled(self, requirements: Requirements, memory_milli: int) -> Ask:
+        backend = settled(requirements.constraints.backend, has_kubernetes=self.has_kubernetes)
+        requirements = replace(requirements, constraints=requirements.constraints._replace(backend=backend))
         key = (requirements, memory_milli) if memory_milli else requirements
         if (ask := self._known.get(key)) is None:
             resources = requirements.resources

@@ -189,9 +189,12 @@ class Blockers:
         nodes = self._index.nodes
         closed = mask & ~nodes.open
         cordoned = closed & nodes.of_executors(self._index.state.control.cordons)
+        cordoned |= mask_of(node for node in nodes_in(closed) if nodes.rooms[node].node.cordoned)
+        not_ready = mask_of(node for node in nodes_in(closed ^ cordoned) if nodes.rooms[node].node.not_ready)
         return [
             _Group(cordoned.bit_count(), "", "cordoned"),
-            _Group((closed ^ cordoned).bit_count(), "", "not answering"),
+            _Group(not_ready.bit_count(), "", "not ready"),
+            _Group((closed ^ cordoned ^ not_ready).bit_count(), "", "not answering"),
         ]
 
     def _lack_of_nodes(self, queue: str, ask: Ask) -> str:

@@ -26,12 +26,14 @@ def nodes(index: Index, *, is_live: bool = True) -> list[NodeInfo]:
         status = status_of(control, executor) if is_live else "silent"
         for node in executor.nodes:
             room = index.nodes.room((executor_id, node.name))
+            cordon = control.cordons.get(executor_id, "in Kubernetes" if node.cordoned else None)
+            own_status = "cordoned" if node.cordoned else "not ready" if node.not_ready else "ready"
             info = NodeInfo(
                 name=node.name,
                 executor=executor_id,
                 pool=executor.pool,
-                status=status,
-                cordon_reason=control.cordons.get(executor_id),
+                status=own_status if status == "ready" else status,
+                cordon_reason=cordon,
                 labels=dict(node.labels),
                 taints=[f"{taint}:{taint.effect}" for taint in node.taints],
                 runs=len(room.tenants),

@@ -97,7 +97,7 @@ class Feasibility:
     def objections(self, part: Ask, mask: int) -> Counter[str]:
         nodes = self._index.nodes
         rooms = (nodes.rooms[node] for node in nodes_in(mask & ~nodes.eligible(part.constraints)))
-        return Counter(part.constraints.objection(each.node.name, each.node.labels, each.node.taints) for each in rooms)
+        return Counter(each.objection(part.constraints) for each in rooms)
 
     def _excess(self, queue: str, ask: Ask, pool: str) -> Meter | None:
         """A percentage is not judged, as it grows with the pool."""

@@ -79,6 +79,8 @@ class Index:
             control = control or folded.control
         if control and _bearing_on_asks(config_from(self.state.control.config_json)) != _bearing_on_asks(self.config):
             return self._build()
+        if control and self.state.control.has_kubernetes != self.asks.has_kubernetes:
+            return self._build()
         if control:
             self._register()
         if self.graph.watching:
@@ -113,7 +115,7 @@ class Index:
 
     def _build(self) -> None:
         self.config = config_from(self.state.control.config_json)
-        self.asks = Asks(self.config)
+        self.asks = Asks(self.config, has_kubernetes=self.state.control.has_kubernetes)
         self.nodes = Nodes()
         self.queues = Queues({})
         self.lines = Lines()

@@ -7,11 +7,15 @@ from armada_py.events import pb
 from armada_py.policy.asks import Ask
 from armada_py.policy.config import DEFAULT_POOL
 from armada_py.policy.shelves import Resources, Shelves, added, mask_of
+from armada_py.spec.backends import Backend, objection_to
 from armada_py.spec.constraints import Constraints, Selector, Toleration, label_of
 from armada_py.spec.quantities import MEMORY, PODS
 from armada_py.state.model import MAX_INT, Control, Job, Node, Place, Run
 
 _MAX_CACHED_MASKS = 4096
+
+_Registered = tuple[str, str, bool, tuple[Node, ...]]
+"""An executor, its pool, whether it runs pods, and its nodes."""
 
 
 class Kind(NamedTuple):
@@ -38,12 +42,13 @@ class Tenant(NamedTuple):
 class Room:
     """What is taken on one node. It outlasts the node's registration, as the runs on it do."""
 
-    __slots__ = ("node", "number", "place", "pool", "tenants", "used")
+    __slots__ = ("kubernetes", "node", "number", "place", "pool", "tenants", "used")
 
     def __init__(self, place: Place) -> None:
         self.place = place
         self.node = Node(place[1], {})
         self.pool = ""
+        self.kubernetes = False
         self.number = -1
         """Its bit, while it is registered."""
         self.tenants: dict[Run, Tenant] = {}
@@ -54,6 +59,11 @@ class Room:
         """What is used by runs that cannot be preempted and are not stopping."""
         asks = (ask for run, _, ask in self.tenants.values() if not (ask.preemptible or run.borrowed or run.stop))
         return added({}, (each for ask in asks for each in ask.total))
+
+    def objection(self, constraints: Constraints) -> str:
+        """What rules it out for such a job, to follow "3 nodes", or "" if nothing does."""
+        wrong_kind = objection_to(constraints.backend, is_kubernetes=self.kubernetes)
+        return wrong_kind or constraints.objection(self.node.name, self.node.labels, self.node.taints)
 
     def label(self, key: str) -> str | None:
         return label_of(self.node.name, self.node.labels, key)
@@ -74,7 +84,7 @@ class Nodes:
         """How many runs that can be preempted, and are not stopping, each node has."""
         self.leaving: dict[Room, dict[str, int]] = {}
         """What the runs that have been told to stop still hold."""
-        self._registered: list[tuple[str, str, tuple[Node, ...]]] = []
+        self._registered: list[_Registered] = []
         self._closed: set[str] = set()
         self._empty: Shelves | None = None
         self._winnable: Shelves | None = None
@@ -83,14 +93,16 @@ class Nodes:
 
     def register(self, control: Control) -> None:
         executors = control.executors.values()
-        registered = [(each.id, each.pool or DEFAULT_POOL, each.nodes) for each in executors]
+        registered = [(each.id, each.pool or DEFAULT_POOL, each.kubernetes, each.nodes) for each in executors]
         closed = {each.id for each in executors if each.status != pb.EXECUTOR_READY or each.id in control.cordons}
         if registered != self._registered:
             self._number(registered)
         elif closed == self._closed:
             return
         self._closed = closed
-        open_rooms = [room for room in self.rooms if room.place[0] not in closed]
+        open_rooms = [
+            room for room in self.rooms if not (room.place[0] in closed or room.node.cordoned or room.node.not_ready)
+        ]
         self.open, self.open_totals = mask_of(room.number for room in open_rooms), _totals(open_rooms)
 
     def room(self, place: Place) -> Room:
@@ -143,9 +155,7 @@ class Nodes:
             if len(self._eligible) >= _MAX_CACHED_MASKS:
                 self._eligible.clear()
             mask = self._eligible[constraints] = mask_of(
-                room.number
-                for room in self.rooms
-                if not constraints.objection(room.node.name, room.node.labels, room.node.taints)
+                room.number for room in self.rooms if not room.objection(constraints)
             )
         return mask
 
@@ -171,7 +181,8 @@ class Nodes:
         return self._by_value(label).get(self.rooms[node].label(label), 0)
 
     def labelled(self, label: str) -> int:
-        return self.eligible(Constraints((Selector(label, "Exists", ()),), tolerations=(Toleration("", None, ""),)))
+        anywhere = Constraints(tolerations=(Toleration("", None, ""),), backend=Backend.EITHER)
+        return self.eligible(anywhere._replace(required=(Selector(label, "Exists", ()),)))
 
     def domains(self, label: str, order: Iterable[int], mask: int) -> Iterator[int]:
         """The parts of `mask` that share a value of the label, as `order` comes upon them. With no label, all of it."""
@@ -212,16 +223,16 @@ class Nodes:
             del self.yielding[kind]
             self._hosting.pop(kind, None)
 
-    def _number(self, registered: list[tuple[str, str, tuple[Node, ...]]]) -> None:
+    def _number(self, registered: list[_Registered]) -> None:
         self._registered = registered
         self.by_place = {place: room for place, room in self.by_place.items() if room.tenants}
         for room in self.by_place.values():
             room.number = -1
         self.rooms = []
-        for executor, pool, nodes in registered:
+        for executor, pool, kubernetes, nodes in registered:
             for node in nodes:
                 self.rooms.append(room := self.room((executor, node.name)))
-                room.node, room.pool = node, pool
+                room.node, room.pool, room.kubernetes = node, pool, kubernetes
         self.rooms.sort(key=lambda room: (room.node.capacity_milli.get(MEMORY, 0), room.place), reverse=True)
         self.pools, self.totals = {}, _totals(self.rooms)
         self._by_executor: dict[str, list[int]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.policy.nodes import Room
 from armada_py.policy.placement import Lease, Stop
-from armada_py.policy.steps import next_version
+from armada_py.policy.steps import MAX_INT32, next_version
 from armada_py.state import gangs
 from armada_py.state.model import Job, Reservation
 
@@ -41,6 +41,8 @@ def reserved(job: Job, reservation: Reservation | None) -> Iterator[Event]:
     """Nothing, if that is what the job has."""
     old = job.reservation or Reservation(0)
     if reservation is old or not (reservation or old.places) or old.number == _MAX_UINT32:
+        return
+    if job.version > MAX_INT32:  # No event could name it.
         return
     new = reservation or Reservation(0, since_ns=old.since_ns)
     body = pb.JobReserved(job_id=job.id, update_sequence_number=job.version, number=old.number + 1)

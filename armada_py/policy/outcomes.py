@@ -9,7 +9,7 @@ from armada_py.policy.retries import MAX_TEXT, Growths, after_run, end_for
 from armada_py.policy.steps import Step, next_version, runs_to_preempt, unstopped_runs
 from armada_py.state.failures import error_for
 from armada_py.state.lifecycle import may_run_again
-from armada_py.state.model import Job, Run
+from armada_py.state.model import Executor, Job, Run
 from armada_py.state.states import Cause, JobState
 
 
@@ -47,11 +47,16 @@ def end_lifetime(job: Job) -> Iterator[Event]:
         yield build.stop_requested(job.id, run.id, pb.JobRunStopRequested.LIFETIME, message)
 
 
-def give_up(job: Job, run: Run, config: SchedulerConfig, *, for_good: bool) -> Iterator[Event]:
+def give_up(job: Job, run: Run, config: SchedulerConfig, executor: Executor) -> Iterator[Event]:
     """For a live run of a lost executor. Its watchdog has killed it by now, unless it may outlive its lease.
 
-    Such a run is waited for, unless its executor is gone `for_good`.
+    Such a run is waited for, unless its executor has been removed. So is a pod, which no watchdog kills, if another run
+    could follow it.
     """
+    for_good = executor.removed
+    is_last = run.stop and run.stop.cause in (Cause.CANCELLED, Cause.LIFETIME)
+    if executor.kubernetes and not (for_good or is_last or job.shape.outlives_lease):
+        return
     replaced_in_vain = job.state is not JobState.QUEUED and not job.runs[-1].live
     is_relied_on = job.state is not JobState.QUEUED and run is job.runs[-1]
     if for_good or run.stop or not job.shape.outlives_lease or replaced_in_vain:

@@ -140,10 +140,10 @@ class _Round:
             if executor_id in self._facts.executors:
                 continue  # It has just been heard from.
             runs = self._index.runs[executor_id].items()
-            removed = self._state.control.executors[executor_id].removed
+            executor = self._state.control.executors[executor_id]
             for run, job in sorted(runs, key=lambda each: (each[1].job_set.partition, each[1].id, each[0].id)):
                 if job not in self._handled:
-                    self._emit(job, outcomes.give_up(job, run, self._config, for_good=removed))
+                    self._emit(job, outcomes.give_up(job, run, self._config, executor))
 
     def _sample_usage(self) -> None:
         sample, due_ns = history.sample(self._index, self._facts.now_ns)

@@ -47,7 +47,8 @@ def _control(redactor: Redactor, control: Control) -> Control:
         taints = tuple(
             Taint(names.label(key), names.value(value), redactor.word(effect)) for key, value, effect in old.taints
         )
-        return Node(names.node(old.name), capacity, redactor.labels(old.labels), taints, names.node(old.address))
+        described = capacity, redactor.labels(old.labels), taints, names.node(old.address)
+        return Node(names.node(old.name), *described, old.cordoned, old.not_ready)
 
     executors = [
         replace(

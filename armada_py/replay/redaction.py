@@ -17,6 +17,7 @@ from armada_py.events.message import Message
 from armada_py.policy.config import config_from
 from armada_py.replay.aliases import Aliases
 from armada_py.spec import pods, rules
+from armada_py.spec.backends import Backend
 from armada_py.spec.constraints import Selector
 from armada_py.spec.quantities import CPU, format_milli
 from armada_py.spec.terms import terms_of
@@ -33,7 +34,10 @@ _RULES = {
     "queue": ("EventSequence.queue", "QueueUpserted.name", "QueueUpserted.parent", "QueueDeleted.name", "Usage.queue"),
     "job_set": ("job_set_name",),
     "pool": ("pool", "pools"),
-    "node": ("executor_id", "node_id", "node_name", "Node.name", "Node.address", "host", "hosts", "Round.executors"),
+    "node": (
+        *("executor_id", "node_id", "node_name", "Node.name", "Node.address", "host", "hosts", "Round.executors"),
+        "NodesChanged.gone",
+    ),
     "resource": ("capacity_milli",),
     "value": ("label_value", "Taint.value"),
     "label": ("Taint.key",),
@@ -181,7 +185,8 @@ class Redactor:
             priorityClassName=aliases.priority_class(requirements.priority_class),
             activeDeadlineSeconds=requirements.timeout_s,
         )
-        requests = pod.containers.add(name="main").resources.requests
+        image = None if constraints.backend is Backend.PROCESSES else "image"
+        requests = pod.containers.add(name="main", image=image).resources.requests
         for resource, milli in ({CPU: 0} | dict(requirements.resources)).items():
             requests[aliases.resource(resource)].string = format_milli(resource, milli)
         for key, value, effect in constraints.tolerations:

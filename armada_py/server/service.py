@@ -67,6 +67,8 @@ CALLS: dict[type, Route] = {
     token_calls.ListTokens: Route(tokens.list_tokens, permission(Permission.ADMIN)),
     token_calls.WhoAmI: Route(tokens.who_am_i, special.OWN_STANDING),
     executor_calls.Join: Route(joining.join, AS_EXECUTOR),
+    executor_calls.ChangeNodes: Route(joining.change_nodes, AS_EXECUTOR),
+    executor_calls.GetLogId: Route(joining.log_id, AS_EXECUTOR),
     executor_calls.Renew: Route(executors.renew, AS_EXECUTOR),
     executor_calls.Report: Route(executors.report, AS_EXECUTOR),
     executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR),

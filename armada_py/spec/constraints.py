@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from armada_py.spec.backends import Backend
 from armada_py.spec.fields import FieldError, Where
 from armada_py.text import printable, quoted
 
@@ -72,6 +73,7 @@ class Constraints(NamedTuple):
     alternatives: tuple[tuple[Selector, ...], ...] = ()
     """If there are any, a node must match all the selectors of one of them."""
     tolerations: tuple[Toleration, ...] = ()
+    backend: Backend = Backend.PROCESSES
 
     def objection(self, name: str, labels: Mapping[str, str], taints: Sequence[Taint]) -> str:
         """What rules the node out, to follow "3 nodes", or "" if nothing does."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _RESOURCE_FIELDS = {"cpu": CPU, "memory": MEMORY, "gpu": GPU}
 # A pod spec says these for each of its containers.
-_CONTAINER_FIELDS = ("command", *_RESOURCE_FIELDS, "resources", "env", "workdir")
+_CONTAINER_FIELDS = ("command", *_RESOURCE_FIELDS, "resources", "env", "workdir", "image")
 _ONLY_WITH_RETRIES = ("retry_on", "retry_delay", "retry_memory_factor")
 
 
@@ -42,6 +42,8 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
     """
 
     name: str | None = None
+    # With one, the job runs only on Kubernetes, and needs no command.
+    image: str | None = None
     # Numbers, or quantities such as "500m" and "4Gi". By default a job takes one CPU, and its memory has no limit.
     cpu: float | str | None = None
     memory: float | str | None = None
@@ -128,7 +130,7 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             for field in _CONTAINER_FIELDS:
                 if getattr(self, field) not in (None, {}):
                     raise FieldError((field,), "cannot stand beside a pod spec. Set it on the pod's containers.")
-        elif self.command is None:
+        elif self.command is None and not self.image:
             raise FieldError((), "a job needs a command or a pod spec")
         elif self.resources:
             for field, resource in _RESOURCE_FIELDS.items():
@@ -252,6 +254,7 @@ def _annotations(value: object, where: Where) -> dict[str, str]:
 _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "command": _command,
     "name": values.as_text,
+    "image": values.as_text,
     "cpu": lambda value, where: _amount(CPU, value, where),
     "memory": lambda value, where: _amount(MEMORY, value, where),
     "gpu": lambda value, where: _amount(GPU, value, where),

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from armada_py.errors import InvalidInputError
 from armada_py.events import pb
+from armada_py.spec.backends import Backend
 from armada_py.spec.constraints import NODE_NAME, Constraints, Selector, Toleration
 from armada_py.spec.quantities import CPU, parse_milli
 
@@ -62,6 +63,10 @@ def text_of(value: str | bytes) -> str:
 
 def is_sidecar(init_container: Container) -> bool:
     return bool(init_container.restartPolicy == "Always")
+
+
+def has_images(pod: PodSpec) -> bool:
+    return all(container.image for container in pod.containers[:] + pod.initContainers[:])
 
 
 def amounts_in(quantities: Mapping[str, Any]) -> dict[str, int]:
@@ -117,7 +122,8 @@ def _constraints_of(pod: PodSpec) -> Constraints:
         Toleration(text_of(each.key), None if each.operator == "Exists" else text_of(each.value), text_of(each.effect))
         for each in pod.tolerations
     )
-    return Constraints(tuple(sorted(required)), alternatives, tolerations)
+    backend = Backend.EITHER if has_images(pod) else Backend.PROCESSES
+    return Constraints(tuple(sorted(required)), alternatives, tolerations, backend)
 
 
 def fill_defaults(pod: PodSpec, workdir: str) -> None:

@@ -72,12 +72,12 @@ def program_of(shape: bytes) -> Program:
         submit = pb.SubmitJob.FromString(shape)
     except DecodeError:
         submit = pb.SubmitJob()
-    pod = pods.pod_in(submit)
+    pod, workdir = pods.pod_in(submit), submit.options.process_workdir
     return Program(
         name=submit.objectMeta.name,
         namespace=submit.objectMeta.namespace or pods.DEFAULT_NAMESPACE,
-        init=tuple(_container(each, sidecar=pods.is_sidecar(each)) for each in pod.initContainers),
-        main=tuple(_container(each, sidecar=False) for each in pod.containers),
+        init=tuple(_container(each, workdir, sidecar=pods.is_sidecar(each)) for each in pod.initContainers),
+        main=tuple(_container(each, workdir, sidecar=False) for each in pod.containers),
         timeout_s=max(pod.activeDeadlineSeconds, 0),
         grace_s=max(pod.terminationGracePeriodSeconds, 0) or pods.DEFAULT_GRACE_S,
         gpus=dict(pods.needs_of(pod).resources).get(GPU, 0) // 1000,
@@ -88,13 +88,13 @@ def program_of(shape: bytes) -> Program:
     )
 
 
-def _container(container: k8s.Container, *, sidecar: bool) -> Container:
+def _container(container: k8s.Container, default_workdir: str, *, sidecar: bool) -> Container:
     return Container(
         name=text_of(container.name),
         image=text_of(container.image),
         argv=tuple(map(text_of, container.command[:] + container.args[:])),
         env=tuple((text_of(var.name), text_of(var.value)) for var in container.env if not var.HasField("valueFrom")),
-        workdir=text_of(container.workingDir),
+        workdir=text_of(container.workingDir) or default_workdir,
         memory_limit_bytes=pods.limits_of(container).get(MEMORY, 0) // 1000,
         sidecar=sidecar,
     )

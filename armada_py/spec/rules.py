@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import DecodeError
 
 from armada_py.events import ids, pb
+from armada_py.spec.backends import only_for_processes
 from armada_py.spec.fields import FieldError, Where
 from armada_py.spec.pods import Needs, decode_pod, needs_of, pod_class, text_of
 from armada_py.spec.quantities import GPU, MAX_MILLI, MEMORY, PODS, format_milli
@@ -68,6 +69,8 @@ def check_job(submit: pb.SubmitJob, size_bytes: int) -> Needs:
         raise FieldError(("concurrency_safe",), "a member of a gang cannot have two runs at once")
     if submit.HasField("options"):
         _check_options(submit.options, needs)
+        if submit.options.short_form_image and (words := only_for_processes(submit)):
+            raise FieldError(("image",), f"a job with {words} has to run as processes, and so cannot have an image")
     return needs
 
 
@@ -134,6 +137,7 @@ def _check_options(options: pb.JobOptions, needs: Needs) -> None:
     if options.ingress:
         _check_ingress(options.ingress)
     check_text(options.pool, ("pool",))
+    check_text(options.process_workdir, ("workdir",))
     check_item(options.array_item, ("items",))
     for parent in options.after:
         if not ids.is_job_id(parent.job_id):

@@ -39,6 +39,8 @@ def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnam
     submit.lifetime = int(job.lifetime or 0)
     submit.atMostOnce = job.at_most_once
     submit.concurrencySafe = job.concurrency_safe
+    if job.image:
+        submit.options.short_form_image = True
     try:
         _finish(submit, _pod_of(job), default_workdir and as_text(default_workdir, ("workdir",)))
     except FieldError as error:
@@ -177,7 +179,7 @@ def _pod_of(job: JobSpec) -> PodSpec:
 
 def _short_form_pod(job: JobSpec) -> PodSpec:
     pod = pods.pod_class()(terminationGracePeriodSeconds=SHORT_FORM_GRACE_S)
-    container = pod.containers.add(name="main", command=_argv_of(job), workingDir=job.workdir)
+    container = pod.containers.add(name="main", command=_argv_of(job), workingDir=job.workdir, image=job.image)
     _add_env(container, job)
     for resource, text in job.quantities().items():
         container.resources.requests[resource].string = text
@@ -185,7 +187,7 @@ def _short_form_pod(job: JobSpec) -> PodSpec:
 
 
 def _argv_of(job: JobSpec) -> Any:
-    return ("sh", "-c", job.command) if isinstance(job.command, str) else job.command
+    return ("sh", "-c", job.command) if isinstance(job.command, str) else job.command or ()
 
 
 def _add_env(container: Container, job: JobSpec) -> None:
@@ -201,6 +203,8 @@ def _checked_copy(pod: Any) -> PodSpec:
 
 
 def _finish(submit: pb.SubmitJob, pod: PodSpec, default_workdir: str) -> None:
+    if default_workdir and pods.has_images(pod):
+        submit.options.process_workdir, default_workdir = default_workdir, ""
     pods.fill_defaults(pod, default_workdir)
     # Equal jobs share a shape only if their bytes are equal.
     submit.mainObject.pod_spec.pod_spec = pod.SerializeToString(deterministic=True)

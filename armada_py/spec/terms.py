@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from armada_py.events import pb
 from armada_py.spec import pods, rules
+from armada_py.spec.backends import Backend, backend_of
 from armada_py.spec.constraints import NODE_NAME, Constraints, Selector
 from armada_py.spec.fields import FieldError
 
@@ -88,6 +89,8 @@ def terms_of(shape: bytes) -> Terms:
     if avoided := submit.mainObject.pod_spec.node_avoidlist:
         required = (*needs.constraints.required, Selector(NODE_NAME, "NotIn", tuple(avoided)))
         needs = needs._replace(constraints=needs.constraints._replace(required=required))
+    if needs.constraints.backend is Backend.EITHER and (backend := backend_of(submit)):
+        needs = needs._replace(constraints=needs.constraints._replace(backend=backend))
     options, annotations = submit.options, submit.objectMeta.annotations
     requirements = _shared(Requirements(*needs, options.pool, submit.preemptible, submit.atMostOnce))
     fail_fast = bool(annotations) and annotations.get(rules.FAIL_FAST) == "true"

@@ -32,14 +32,28 @@ def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str |
     if known and known.instance != body.instance and known.status == pb.EXECUTOR_READY:
         return None
     nodes = {node.name: _node(node) for node in body.nodes}
-    executor = Executor(body.executor_id, body.pool, tuple(nodes.values()), instance=body.instance)
-    control.executors[executor.id] = executor
+    control.executors[body.executor_id] = Executor(
+        body.executor_id, body.pool, tuple(nodes.values()), instance=body.instance, kubernetes=body.kubernetes
+    )
+    return None
+
+
+def _nodes_changed(control: Control, body: pb.NodesChanged) -> str | None:
+    if any(len(name.encode()) > MAX_PLACE_BYTES for node in body.nodes for name in (node.name, node.address)):
+        return f"it registers a node with a name of more than {MAX_PLACE_BYTES} bytes"
+    executor = control.executors.get(body.executor_id)
+    if executor and executor.instance == body.instance and not executor.removed:
+        gone = set(body.gone)
+        nodes = {node.name: node for node in executor.nodes if node.name not in gone}
+        nodes.update((node.name, _node(node)) for node in body.nodes)
+        control.executors[executor.id] = msgspec.structs.replace(executor, nodes=tuple(nodes.values()))
     return None
 
 
 def _node(node: pb.ExecutorRegistered.Node) -> Node:
     taints = tuple(Taint(each.key, each.value, each.effect) for each in node.taints)
-    return Node(node.name, _in_order(node.capacity_milli), _in_order(node.labels), taints, node.address)
+    capacity, labels = _in_order(node.capacity_milli), _in_order(node.labels)
+    return Node(node.name, capacity, labels, taints, node.address, node.cordoned, node.not_ready)
 
 
 def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -> None:
@@ -116,6 +130,7 @@ CONTROL_RULES: dict[str, Callable[[Control, Any], str | None]] = {
     "queueUpserted": _queue_upserted,
     "queueDeleted": _queue_deleted,
     "executorRegistered": _executor_registered,
+    "nodesChanged": _nodes_changed,
     "executorStatusChanged": _executor_status_changed,
     "executorDeleted": _executor_deleted,
     "executorSettingsUpserted": _settings_upserted,

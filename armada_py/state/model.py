@@ -237,6 +237,8 @@ class Node(msgspec.Struct, frozen=True):
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     address: str = ""
+    cordoned: bool = False
+    not_ready: bool = False
 
 
 class Executor(msgspec.Struct, frozen=True):
@@ -247,6 +249,7 @@ class Executor(msgspec.Struct, frozen=True):
     instance: str = ""
     removed: bool = False
     """It is remembered so that the runs it had can be given up once their leases are over."""
+    kubernetes: bool = False
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -282,6 +285,10 @@ class Control(msgspec.Struct):
     rates_full_at_ns: dict[str, int] = {}
     tokens: dict[str, Token] = {}
     """By digest."""
+
+    @property
+    def has_kubernetes(self) -> bool:
+        return any(each.kubernetes and not each.removed for each in self.executors.values())
 
 
 class State:

@@ -148,7 +148,7 @@ class NodeInfo(msgspec.Struct, frozen=True, kw_only=True):
     executor: str
     pool: str
     status: str
-    """`ready`, `cordoned`, `silent` (its executor has stopped or misses heartbeats) or `lost`."""
+    """`ready`, `cordoned`, `not ready`, `silent` (its executor has stopped or misses heartbeats) or `lost`."""
     labels: dict[str, str]
     taints: list[str]
     cordon_reason: str | None

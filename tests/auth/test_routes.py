@@ -47,7 +47,7 @@ ADMITTED = {
     ("cordon_queue",): "CordonQueue UncordonQueue",
     ("update_executor_settings",): "CordonExecutor DrainExecutor RemoveExecutor Cordon",
     ("read_log",): "ReadLog",
-    ("execute_jobs", "this executor"): "Join Renew Report PutOutput FollowLeases",
+    ("execute_jobs", "this executor"): "Join ChangeNodes GetLogId Renew Report PutOutput FollowLeases",
     tuple(SEERS): "GetQueue",
     USERS: "ListQueues GetQueues GetActiveQueues ListNodes GetStatus Health GetBlob DeleteBlobs",
     CALLERS: "WhoAmI",

@@ -170,12 +170,16 @@ class Replayed:
                     name=node.name,
                     capacity_milli=node.capacity_milli,
                     labels=node.labels,
+                    cordoned=node.cordoned,
+                    not_ready=node.not_ready,
                     taints=[each._asdict() for each in node.taints],
                 )
                 for node in executor.nodes
             ]
             yield Event(
-                executorRegistered=pb.ExecutorRegistered(executor_id=executor.id, pool=executor.pool, nodes=nodes)
+                executorRegistered=pb.ExecutorRegistered(
+                    executor_id=executor.id, pool=executor.pool, nodes=nodes, kubernetes=executor.kubernetes
+                )
             )
             if executor.id in control.cordons:
                 yield Event(
@@ -196,6 +200,9 @@ class Replayed:
                 yield self._setup.configured(config_from(event.schedulerConfigured.config_json))
             elif kind == "executorRegistered" and not self._setup.nodes:
                 event.executorRegistered.instance = ""
+                yield event
+            elif kind == "nodesChanged" and not self._setup.nodes:
+                event.nodesChanged.instance = ""
                 yield event
 
     def _forget_unknown_parents(self, event: Event) -> None:
