@@ -1,6 +1,6 @@
 """Builders for events. Each writes its ids in both generations' forms; `sequence` dates those that are undated."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from armada_py.events import Event, EventSequence, ids, pb
@@ -22,6 +22,14 @@ def all_dated(built: EventSequence, at_ns: int) -> EventSequence:
         if not created.seconds:
             created.seconds, created.nanos = seconds, nanos
     return built
+
+
+def add_for_each(built: EventSequence, event: Event, job_ids: Sequence[str]) -> None:
+    """Adds `event`, which is about the first job, and a copy for each other. A copy differs in its text id alone."""
+    built.events.append(event)
+    if len(job_ids) > 1:
+        head, _, tail = EventSequence(events=[event]).SerializeToString().rpartition(job_ids[0].encode())
+        built.MergeFromString(head + (tail + head).join(map(str.encode, job_ids[1:])) + tail)
 
 
 def control(events: Iterable[Event], at_ns: int, user: str = "") -> EventSequence:

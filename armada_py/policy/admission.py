@@ -51,6 +51,8 @@ class Admission:
         self._feasibility = Feasibility(index)
         self._seating = Seating(index)
         self._verdicts: dict[Job, Event | None] = {}
+        self._cohorts: dict[Job, list[Job]] = {}
+        """The jobs that share a verdict, by the first of them."""
         self._accepted_ids: set[str] = set()
         self._claims: dict[tuple[str, str], str] = {}
         self._duplicates: dict[Job, str] = {}
@@ -85,19 +87,38 @@ class Admission:
             del path[child]
         return None
 
+    def accept_with(self, first: Job, others: list[Job]) -> int:
+        """If `first` has just been accepted, so are these of its cohort, unless an id is in doubt. Says how many."""
+        job_ids = [job.id for job in others]
+        if first is not next(reversed(self._verdicts), None) or not self._is_accepted(first):
+            return 0
+        taken = [self._accepted_ids, *(each.tombstones.keys() for each in self._partitions_in_use)]
+        taken += [each.jobs.keys() for each in self._partitions_in_use if each.index != first.job_set.partition]
+        is_free = all(each.isdisjoint(job_ids) for each in taken if each) and self._verdicts.keys().isdisjoint(others)
+        if not (is_free and ids.are_job_ids(job_ids)):
+            return 0
+        self._cohorts[first] = [first, *others]
+        self._verdicts.update(dict.fromkeys(others))
+        self._accepted_ids.update(job_ids)
+        self.count += len(others)
+        return len(others)
+
     def is_midway(self, job: Job) -> bool:
         """Whether this round has begun on the job's gang."""
         return self._seating.expects(job)
 
-    def verdicts(self) -> Iterator[tuple[Job, Event]]:
-        """The members of a gang get theirs together, and if one is refused, all are."""
+    def verdicts(self) -> Iterator[tuple[list[Job], Event]]:
+        """Each is worded for the first of its jobs. The members of a gang get theirs together, or are all refused."""
         for gang in self._seating.gangs.values():
             if gang.is_undecided:
                 self._verdicts.update(dict.fromkeys(gang.joined))
             elif gang.problem:
                 for member in (*gang.joined, *gang.seated[:1]):
                     self._verdicts[member] = build.rejected(member.id, gang.problem)
-        return ((job, verdict) for job, verdict in self._verdicts.items() if verdict)
+        return ((self._cohorts.get(job) or [job], verdict) for job, verdict in self._verdicts.items() if verdict)
+
+    def _is_accepted(self, job: Job) -> bool:
+        return (verdict := self._verdicts[job]) is not None and verdict.HasField("jobValidated")
 
     def _judge(self, job: Job) -> None:
         claim, terms = (job.job_set.queue, job.client_id), job.shape.terms

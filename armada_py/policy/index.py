@@ -3,18 +3,20 @@
 This is a cache. Built afresh from a state, or kept up through any batching of the fold, it gives the same decisions.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterable
 
 import msgspec
-from sortedcontainers import SortedList
 
 from armada_py.events import pb
 from armada_py.policy.asks import Ask, Asks
+from armada_py.policy.cohorts import cohorts_of
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.graph import Graph
 from armada_py.policy.lines import Lines
 from armada_py.policy.nodes import Nodes, Tenant
+from armada_py.policy.ordering import JobOrder
 from armada_py.policy.queues import Queues
 from armada_py.policy.shelves import added
 from armada_py.policy.steps import awaits_lease, lifetime_deadline_ns, next_step
@@ -25,8 +27,6 @@ from armada_py.state import gangs
 from armada_py.state.fold import Folded
 from armada_py.state.model import Job, JobSet, Run, State
 
-Ranked = tuple[int, int, str, Job]
-"""A number to order by, then the partition and id that break ties, then the job."""
 GangKey = tuple[JobSet, str]
 
 _PARTS = 10**9
@@ -40,29 +40,6 @@ class Account(msgspec.Struct, frozen=True, gc=False):
     class_name: str
     borrowed: bool
     is_stopping: bool
-
-
-class JobOrder:
-    """A set of jobs, each with a number that orders it."""
-
-    def __init__(self) -> None:
-        self.sorted: SortedList[Ranked] = SortedList()
-        self.entries: dict[Job, Ranked] = {}
-
-    def set(self, job: Job, number: int | None) -> None:
-        """With None, takes the job out."""
-        entry = self.entries.get(job)
-        if entry and entry[0] != number:
-            del self.entries[job]
-            if self.sorted[0] is entry:  # It mostly is.
-                self.sorted.pop(0)
-            else:
-                self.sorted.remove(entry)
-            if not self.entries:
-                self.entries = {}  # A dict keeps its peak size, which here can be that of a whole backlog.
-        if number is not None and job not in self.entries:
-            entry = self.entries[job] = (number, job.job_set.partition, job.id, job)
-            self.sorted.add(entry)
 
 
 class Index:
@@ -159,8 +136,11 @@ class Index:
 
     def _refile_all(self, jobs: Iterable[Job]) -> None:
         changed_gangs = set()
-        for job in jobs:
-            self._refile(job)
+        for cohort in cohorts_of(jobs):
+            if len(cohort) > 1:
+                self._refile_cohort(sorted(cohort, key=operator.attrgetter("id")))
+                continue
+            self._refile(job := cohort[0])
             if job.seat:
                 changed_gangs.add((job.job_set, job.seat.gang))
         for key in changed_gangs:
@@ -169,11 +149,11 @@ class Index:
 
     def _refile(self, job: Job) -> None:
         terms = job.shape.terms
-        if (step := next_step(job, self.config)) or self.due.entries:
+        if (step := next_step(job, self.config)) or self.due.numbers:
             self.due.set(job, job.ordinal if step else None)
         if terms.lifetime_s:
             self.lifetimes.set(job, lifetime_deadline_ns(job))
-        if job.not_before_ns or self.delayed.entries:
+        if job.not_before_ns or self.delayed.numbers:
             self.delayed.set(job, job.not_before_ns if job.not_before_ns and awaits_lease(job) else None)
         if terms.after:
             wait = self.graph.refile(job, terms.after)
@@ -184,7 +164,7 @@ class Index:
         elif terms.max_parallel:
             self.throttles.refile(job, self.asks.of(job, job.memory_milli) if is_ready else None)
         elif is_ready:
-            self.lines.put(job, self.asks.of(job, job.memory_milli))
+            self.lines.put((job,), self.asks.of(job, job.memory_milli))
         else:
             self.lines.discard(job)
         if self.reserved or self.shut_out:
@@ -194,6 +174,14 @@ class Index:
             (self.reserved if reservation.places else self.shut_out).add(job)
         for run in job.runs:
             self._refile_run(job, run)
+
+    def _refile_cohort(self, jobs: list[Job]) -> None:
+        first = jobs[0]
+        self.due.set_all(jobs, first.ordinal if next_step(first, self.config) else None)
+        if self.is_ready(first):
+            self.lines.put(jobs, self.asks.of(first, first.memory_milli))
+        else:
+            self.lines.discard_all(jobs)
 
     def _refile_gang(self, key: GangKey) -> None:
         if key in self._gangs:
@@ -208,7 +196,7 @@ class Index:
             self._gangs[key] = (name := (key[0].queue, gang.name if gang else "")), first
             self.gangs.setdefault(name, set()).add(key)
             if gangs.is_whole(first) and all(map(self.is_ready, members)):
-                self.lines.put(first, self.asks.of_all(members))
+                self.lines.put((first,), self.asks.of_all(members))
 
     def _refile_run(self, job: Job, run: Run) -> None:
         held = self.runs[run.executor]

@@ -76,11 +76,11 @@ class Placement:
     def _decide(self) -> None:
         index, holders = self._index, dict[int, list[Entry]]()
         for job in index.reserved - self._settled:
-            if entry := index.lines.entries.get(job):
+            if entry := index.lines.entry(job):
                 holders.setdefault(entry[-1].priority, []).append(entry)
             else:
                 self.reservations.decided[job] = None
-        shut_out = sorted(filter(None, map(index.lines.entries.get, index.shut_out - self._settled)), key=_seniority)
+        shut_out = sorted(filter(None, map(index.lines.entry, index.shut_out - self._settled)), key=_seniority)
         tiers = sorted(index.lines.tiers, reverse=True)
         for tier in tiers:
             self._serve_holders(sorted(holders.get(tier, ()), key=_seniority))

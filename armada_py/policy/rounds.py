@@ -12,8 +12,10 @@ from armada_py.events.message import CONTROL_PARTITION
 from armada_py.policy import history, orders, outcomes
 from armada_py.policy.admission import Admission
 from armada_py.policy.asks import NEVER
+from armada_py.policy.cohorts import cohorts_of
 from armada_py.policy.graph import unmet
-from armada_py.policy.index import Index, JobOrder
+from armada_py.policy.index import Index
+from armada_py.policy.ordering import JobOrder
 from armada_py.policy.placement import Placement
 from armada_py.policy.retries import Growths
 from armada_py.policy.steps import Step, next_step
@@ -70,7 +72,7 @@ class _Round:
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
         self._unsettled = False
-        self._must_remember = bool(index.stranded.sorted)
+        self._must_remember = bool(index.stranded.numbers)
         """Whether a tombstone is still needed to end the job's dependants."""
         self._has_requeued = False
         """If so, room is given in the next round, when the job is back in its place in line."""
@@ -93,8 +95,20 @@ class _Round:
 
     def _take_steps(self) -> None:
         index, now_ns = self._index, self._facts.now_ns
-        admission, steps, growths = None, 0, Growths()
-        for *_, job in index.due.sorted:
+        admission: Admission | None = None
+        steps, growths = 0, Growths()
+
+        def one_by_one() -> Iterator[Job]:
+            """All that are due, less those that can be accepted along with the first of their cohort."""
+            for first, *rest in cohorts_of(index.due):
+                yield first
+                if admission and rest:
+                    del rest[
+                        : admission.accept_with(first, rest[: max(MAX_JOBS_PER_PHASE - steps - admission.count, 0)])
+                    ]
+                yield from rest
+
+        for job in one_by_one():
             step = next_step(job, self._config)
             assert step
             is_full = steps + (admission.count if admission else 0) >= MAX_JOBS_PER_PHASE
@@ -111,12 +125,12 @@ class _Round:
             else:
                 self._emit(job, events)
         if admission:
-            for job, verdict in admission.verdicts():
-                self._handled.add(job)
-                self._sequence(_address_of(job)).events.append(verdict)
+            for jobs, verdict in admission.verdicts():
+                self._handled.update(jobs)
+                build.add_for_each(self._sequence(_address_of(jobs[0])), verdict, [job.id for job in jobs])
             self._unsettled, self._wake_ns = admission.unsettled, admission.wake_ns
             self._must_remember |= admission.strands
-        for *_, job in itertools.islice(index.stranded.sorted, MAX_JOBS_PER_PHASE):
+        for job in itertools.islice(index.stranded, MAX_JOBS_PER_PHASE):
             if job not in self._handled and (wait := index.graph.wait_of(job)):
                 self._emit(job, [build.stranded(job.id, unmet(*min(wait.broken.items())))])
 
@@ -127,8 +141,8 @@ class _Round:
             self._emit(job, [build.released(job.id, job.not_before_ns)])
 
     def _overdue(self, order: JobOrder) -> Iterator[Job]:
-        for deadline_ns, _, _, job in itertools.islice(order.sorted, MAX_JOBS_PER_PHASE) if order.sorted else ():
-            if deadline_ns > self._facts.now_ns:
+        for job in itertools.islice(order, MAX_JOBS_PER_PHASE) if order.numbers else ():
+            if (deadline_ns := order.numbers[job]) > self._facts.now_ns:
                 self._wake_at(deadline_ns)
                 return
             if job not in self._handled:

@@ -50,7 +50,7 @@ class Throttles:
                 self._lines.discard(entry[-2])
             while held and len(lined) < room:
                 lined.add(entry := held.pop(0))
-                self._lines.put(*entry[-2:])
+                self._lines.put((entry[-2],), entry[-1])
             if not throttle.entries and not throttle.running:
                 del self._throttles[key]
 

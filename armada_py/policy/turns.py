@@ -1,7 +1,8 @@
 """Whose job is next: which queue's, by its share; and within the queue, by priority and age."""
 
 import heapq
-from collections.abc import Collection, Iterable
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 
 from armada_py.policy.asks import Ask
 from armada_py.policy.lines import Backlog, Entry
@@ -61,14 +62,14 @@ class Lineup:
         """Whether a job has been found that is waiting only for room."""
         self.failed_claims = 0
         self._backlog = backlog
-        self._places: dict[Ask, int] = {}
+        self._behind: dict[Ask, Iterator[Entry]] = {}
 
     def advance(self) -> None:
         ask = self.heads[0][-1]
-        line = self._backlog[ask]
-        place = self._places[ask] = self._places.get(ask, 0) + 1
-        if place < len(line):
-            heapq.heapreplace(self.heads, line[place])
+        if (behind := self._behind.get(ask)) is None:
+            behind = self._behind[ask] = itertools.islice(self._backlog[ask].entries(), 1, None)
+        if entry := next(behind, None):
+            heapq.heapreplace(self.heads, entry)
         else:
             heapq.heappop(self.heads)
 

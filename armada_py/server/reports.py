@@ -26,7 +26,7 @@ async def report_queue(core: Core, request: ReportQueue, _user: str) -> Report:
     name, explainer = core.queue(request.queue).name, Explainer(core.index, time.time_ns())
     pools = _pools(core, explainer, [name], idle_too=True)
     backlog = list(core.index.lines.of_queue(name))
-    heads = heapq.nsmallest(_EXPLAINED_JOBS, ((-ask.priority, line[0]) for ask, line in backlog))
+    heads = heapq.nsmallest(_EXPLAINED_JOBS, ((-ask.priority, line.head) for ask, line in backlog))
     waiting = [explainer.explain(entry[-2]) for _, entry in heads]
     in_line = sum(len(ask.members) * len(line) for ask, line in backlog)
     lines = [*_lines(core, pools), f"{counted(in_line, 'job')} in line"]

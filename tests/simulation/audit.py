@@ -64,7 +64,7 @@ def _check_nothing_is_left(world):
             left["job sets"] = [key for each in vitals.follower.state.partitions for key in each.job_sets]
         if vitals.candidate:
             index = vitals.candidate._index
-            left["indexed jobs"] = [*index.due.sorted, *index.lines.entries, *filter(None, index.runs.values())]
+            left["indexed jobs"] = [*index.due, *index.lines.entries, *filter(None, index.runs.values())]
         for what, kept in left.items():
             world.referee.require(not kept, "invariant 9", f"{host.name} still holds {what} with no job live: {kept}")
 

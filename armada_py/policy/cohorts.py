@@ -1,0 +1,30 @@
+"""Jobs that the policy cannot tell apart but by their ids, so that what holds for one need not be worked out for all.
+
+A large submit is mostly of such jobs. Any field or term that is not named here keeps jobs apart, a new one too.
+"""
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+
+from armada_py.spec.terms import Terms
+from armada_py.state.model import Job
+
+_OWN_FIELDS = ("id", "shape", "array_index")
+_common = operator.attrgetter("shape.terms", *(name for name in Job.__struct_fields__ if name not in _OWN_FIELDS))
+
+
+def cohorts_of(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """The jobs in their order, with neighbours together if they are alike and none has a tie to anything else."""
+    for _, alike in itertools.groupby(jobs, lambda job: job if job.runs or job.client_id else _common(job)):
+        cohort = list(alike)
+        if len(cohort) == 1 or _is_plain(cohort[0]):
+            yield cohort
+        else:
+            yield from ([job] for job in cohort)
+
+
+def _is_plain(job: Job) -> bool:
+    terms = job.shape.terms
+    is_tied = job.seat or job.reservation or job.not_before_ns
+    return not is_tied and terms == Terms(terms.requirements, fail_fast=terms.fail_fast, retries=terms.retries)
