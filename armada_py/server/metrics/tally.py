@@ -52,15 +52,18 @@ class Tally:
             has_ended = state not in LIVE_JOB_STATES
             if before is None:
                 self.submitted += 1
-            elif before is _QUEUED:
-                if not has_ended:
-                    self.waits.add(_wait_s(job))
-            elif (has_ended or state is _QUEUED) and (ending := job.runs[-1].ending):
-                self.run_failures[ending.cause] += 1
+            elif before is _QUEUED and not has_ended:
+                self.waits.add(_wait_s(job))
             if has_ended:
                 self.ended[state] += 1
                 if job.ending:
                     self.job_failures[job.ending.cause] += 1
+                # Runs that can overlap end in any order, so they count once all have. Others count at each requeue.
+                for run in job.runs if job.shape.concurrency_safe else job.runs[-1:] if before is not _QUEUED else ():
+                    if run.ending:
+                        self.run_failures[run.ending.cause] += 1
+            elif state is _QUEUED and before and not job.shape.concurrency_safe and (ending := job.runs[-1].ending):
+                self.run_failures[ending.cause] += 1
 
 
 def _wait_s(job: Job) -> float:
