@@ -37,6 +37,8 @@ class Lease(msgspec.Struct, frozen=True, gc=False):
     """In place of what its shape asks for."""
     seat: Seat | None = None
     rendezvous: bytes = b""
+    follows: str = ""
+    """If it is a lease ahead, the run whose room it inherits. Of that run and its followers, one runs at a time."""
 
 
 class Orders(msgspec.Struct, frozen=True, gc=False):
@@ -69,6 +71,7 @@ class Join(Call[list[Lease] | None], frozen=True):
     nodes: list[NodeOffer] | None = None
     """A cluster's nodes, in place of one that is named after the executor. Joining again replaces them."""
     kubernetes: bool = False
+    takes_leases_ahead: bool = False
 
 
 class ChangeNodes(Call[None], frozen=True):

@@ -263,7 +263,7 @@ class JobErrors(_message.Message):
     def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., errors: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., job_id: _Optional[str] = ...) -> None: ...
 
 class JobRunLeased(_message.Message):
-    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool", "borrowed", "rendezvous")
+    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool", "borrowed", "rendezvous", "follows")
     RUN_UUID_FIELD_NUMBER: _ClassVar[int]
     JOB_UUID_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
@@ -277,6 +277,7 @@ class JobRunLeased(_message.Message):
     POOL_FIELD_NUMBER: _ClassVar[int]
     BORROWED_FIELD_NUMBER: _ClassVar[int]
     RENDEZVOUS_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWS_FIELD_NUMBER: _ClassVar[int]
     run_uuid: Uuid
     job_uuid: Uuid
     executor_id: str
@@ -290,7 +291,8 @@ class JobRunLeased(_message.Message):
     pool: str
     borrowed: bool
     rendezvous: Rendezvous
-    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ..., borrowed: _Optional[bool] = ..., rendezvous: _Optional[_Union[Rendezvous, _Mapping]] = ...) -> None: ...
+    follows: str
+    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ..., borrowed: _Optional[bool] = ..., rendezvous: _Optional[_Union[Rendezvous, _Mapping]] = ..., follows: _Optional[str] = ...) -> None: ...
 
 class JobRunAssigned(_message.Message):
     __slots__ = ("run_uuid", "job_uuid", "resourceInfos", "job_id", "run_id", "pool")
@@ -1081,7 +1083,7 @@ class TokenRevoked(_message.Message):
     def __init__(self, digest: _Optional[str] = ...) -> None: ...
 
 class ExecutorRegistered(_message.Message):
-    __slots__ = ("executor_id", "pool", "nodes", "instance", "kubernetes")
+    __slots__ = ("executor_id", "pool", "nodes", "instance", "kubernetes", "takes_leases_ahead")
     class Node(_message.Message):
         __slots__ = ("name", "capacity_milli", "labels", "taints", "address", "cordoned", "not_ready")
         class CapacityMilliEntry(_message.Message):
@@ -1127,12 +1129,14 @@ class ExecutorRegistered(_message.Message):
     NODES_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     KUBERNETES_FIELD_NUMBER: _ClassVar[int]
+    TAKES_LEASES_AHEAD_FIELD_NUMBER: _ClassVar[int]
     executor_id: str
     pool: str
     nodes: _containers.RepeatedCompositeFieldContainer[ExecutorRegistered.Node]
     instance: str
     kubernetes: bool
-    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., instance: _Optional[str] = ..., kubernetes: _Optional[bool] = ...) -> None: ...
+    takes_leases_ahead: bool
+    def __init__(self, executor_id: _Optional[str] = ..., pool: _Optional[str] = ..., nodes: _Optional[_Iterable[_Union[ExecutorRegistered.Node, _Mapping]]] = ..., instance: _Optional[str] = ..., kubernetes: _Optional[bool] = ..., takes_leases_ahead: _Optional[bool] = ...) -> None: ...
 
 class NodesChanged(_message.Message):
     __slots__ = ("executor_id", "instance", "nodes", "gone")

@@ -46,7 +46,8 @@ class Agent:
         self.who = who
         self.offer = settings.offer(folder.parent)
         address = settings.address or socket.gethostname()
-        self._join = Join(who, self.offer.capacity_milli, settings.pool, settings.labels, settings.taints, address)
+        place = settings.pool, settings.labels, settings.taints, address
+        self._join = Join(who, self.offer.capacity_milli, *place, takes_leases_ahead=True)
         self._outbox = Outbox(api, who)
         self._uploads = Uploads(api, who, folder)
         self._runs = self._backend(folder, settings, on_output)

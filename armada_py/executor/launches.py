@@ -77,6 +77,7 @@ class Launches:
             outlives_lease=lease.outlives_lease,
             gpus=gpus,
             output_limit_bytes=self._output_limit_bytes,
+            follows=lease.follows,
         )
 
 

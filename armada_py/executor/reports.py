@@ -42,6 +42,8 @@ def ended(lease: Lease, end: messages.Ended) -> Event:
     )
     if end.cause is messages.Cause.SUCCEEDED:
         return build.run_succeeded(lease.job_id, lease.run_id, result)
+    if end.cause is messages.Cause.WITHDRAWN:
+        return interrupted(lease, "the run before it has not ended", may_have_started=False)
     if end.cause in _FAILURES:
         return failed(lease, _FAILURES[end.cause], end.message, end.container, result)
     why = "its executor was stopped" if end.cause is messages.Cause.STOPPED else "its lease was not renewed in time"
@@ -55,8 +57,11 @@ def failed(lease: Lease, cause: Cause, message: str, container: str = "", result
 
 
 def interrupted(lease: Lease, why: str, *, may_have_started: bool, result: pb.RunResult | None = None) -> Event:
-    """For a run that did not end by itself: as stopped, if the log asked for that, and else as lost."""
-    stop = lease.stop
+    """For a run that did not end by itself: as stopped, if the log asked for that, and else as lost.
+
+    A lease ahead that never had its turn is always handed back, whatever was asked, so that it counts as no attempt.
+    """
+    stop = None if lease.follows and not may_have_started else lease.stop
     if stop is None or stop.cause is Cause.LOST:
         event = failed(lease, Cause.LOST, stop.message if stop else why, result=result)
         event.jobRunErrors.errors[0].podLeaseReturned.run_attempted = may_have_started

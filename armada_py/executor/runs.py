@@ -177,13 +177,16 @@ class Runs:
         lease = local.lease
         if lease.stop or self._leaving:
             self._interrupt(local, "its executor was stopped", may_have_started=False)
+        elif lease.follows and not keeper.has_lanes:
+            self._interrupt(local, "the keeper is of an earlier release", may_have_started=False)
         elif obstacle := self._launches.obstacle(lease):
             self._refuse(local, obstacle)
         elif local.is_function and not local.fetched:
             self._fetch(local)
         # If GPUs are short, a run that the log has given up is still dying on them.
         elif self._may_launch() and (gpus := self._free_gpus(program_for(lease.shape).gpus)) is not None:
-            self._announce(local, urgent=lease.at_most_once)
+            if not lease.follows:  # It stays untouched until it has its turn.
+                self._announce(local, urgent=lease.at_most_once)
             if lease.assigned or not lease.at_most_once:  # The log must say that it may have started before it can.
                 local.launched = True
                 self._processes[lease.run_id] = gpus

@@ -77,6 +77,8 @@ class SchedulerConfig(msgspec.Struct, frozen=True):
     """Whether other jobs may start on those nodes where they would not delay them."""
     rate_limit: RateLimit | None = None
     queue_rate_limit: RateLimit | None = None
+    lease_ahead: bool = True
+    """Whether very short jobs that compete with no others are leased before their room is free."""
 
     def __post_init__(self) -> None:
         for field in ("priority_classes", "pools"):

@@ -25,7 +25,7 @@ from armada_py.spec.limits import Limit
 from armada_py.spec.quantities import PODS, parse_milli
 from armada_py.state import gangs
 from armada_py.state.fold import Folded
-from armada_py.state.model import Job, JobSet, Run, State
+from armada_py.state.model import Job, JobSet, Lane, Run, State
 
 GangKey = tuple[JobSet, str]
 
@@ -111,10 +111,13 @@ class Index:
         """The live gangs that have each name in each queue."""
         self.runs: dict[str, dict[Run, Job]] = defaultdict(dict)
         """The live runs of each executor."""
-        self.stopping: dict[Run, Tenant] = {}
+        self.lanes: dict[Lane, dict[Run, Job]] = {}
+        """The live runs that were leased ahead. A lane's room is held by one tenant: the first of its runs."""
         self.held: dict[str, dict[Account, dict[str, int]]] = {}
         """What each queue's live runs hold."""
         self.lost_executors: list[str] = []
+        self._stopping: set[Run] = set()
+        self._changed_lanes: set[Lane] = set()
         self._gangs: dict[GangKey, tuple[tuple[str, str], Job]] = {}
         self._horizons = []
         self._register()
@@ -146,6 +149,8 @@ class Index:
         for key in changed_gangs:
             self._refile_gang(key)
         self.throttles.balance()
+        while self._changed_lanes:
+            self._reseat(self._changed_lanes.pop())
 
     def _refile(self, job: Job) -> None:
         terms = job.shape.terms
@@ -172,7 +177,7 @@ class Index:
             self.shut_out.discard(job)
         if is_ready and (reservation := job.reservation) and (reservation.places or reservation.review_ns):
             (self.reserved if reservation.places else self.shut_out).add(job)
-        for run in job.runs:
+        for run in job.leases:
             self._refile_run(job, run)
 
     def _refile_cohort(self, jobs: list[Job]) -> None:
@@ -200,16 +205,42 @@ class Index:
 
     def _refile_run(self, job: Job, run: Run) -> None:
         held = self.runs[run.executor]
-        if run in held and (not run.live or (run.stop and run not in self.stopping)):
+        if run in held and (not run.live or (run.stop and run not in self._stopping)):
             del held[run]
-            tenant = self.nodes.by_place[run.executor, run.node].tenants[run]
-            self._hold(tenant, -1, is_stopping=bool(self.stopping.pop(run, None)))
-        if run.live and run not in held:
+            self._unseat(run)
+            if run.follows:
+                del self.lanes[run.lane][run]
+        elif run in held or not run.live:
+            return
+        if run.live:
             held[run] = job
-            tenant = Tenant(run, job, self.asks.of(job, run.memory_milli))
-            if run.stop:
-                self.stopping[run] = tenant
-            self._hold(tenant, +1, is_stopping=bool(run.stop))
+            if run.follows:
+                self.lanes.setdefault(run.lane, {})[run] = job
+            else:
+                self._seat(run, job)
+        if self.lanes and (lane := run.lane) in self.lanes:
+            self._changed_lanes.add(lane)
+
+    def _reseat(self, lane: Lane) -> None:
+        followers, tenants = self.lanes[lane], self.nodes.room(lane[0]).tenants
+        is_inherited = not any(run.id == lane[1] and not run.follows for run in tenants)
+        first = min(followers, key=_seniority, default=None) if is_inherited else None
+        for run in followers.keys() & tenants.keys() - {first}:
+            self._unseat(run)
+        if first and first not in tenants:
+            self._seat(first, followers[first])
+        if not followers:
+            del self.lanes[lane]
+
+    def _seat(self, run: Run, job: Job) -> None:
+        if run.stop:
+            self._stopping.add(run)
+        self._hold(Tenant(run, job, self.asks.of(job, run.memory_milli)), +1, is_stopping=bool(run.stop))
+
+    def _unseat(self, run: Run) -> None:
+        if tenant := self.nodes.room((run.executor, run.node)).tenants.get(run):
+            self._hold(tenant, -1, is_stopping=run in self._stopping)
+            self._stopping.discard(run)
 
     def _hold(self, tenant: Tenant, sign: int, *, is_stopping: bool) -> None:
         run, job, ask = tenant
@@ -220,6 +251,10 @@ class Index:
             del accounts[account]
             if not accounts:
                 del self.held[job.job_set.queue]
+
+
+def _seniority(run: Run) -> tuple[bool, int, str]:
+    return bool(run.stop), run.leased_ns, run.id
 
 
 def _bearing_on_asks(config: SchedulerConfig) -> object:

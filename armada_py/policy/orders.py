@@ -22,6 +22,8 @@ def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_r
         ids.set_run_number(body, first_run + rank)
         if lease.borrowed:
             body.borrowed = True
+        if lease.follows:
+            body.follows = lease.follows
         if job.seat:
             meeting = body.rendezvous
             meeting.host, meeting.port = _address(rooms[chosen[0]]), gangs.meeting_port(first_run)

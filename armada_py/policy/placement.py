@@ -41,6 +41,7 @@ class Lease(msgspec.Struct, gc=False):
     ask: Ask
     chosen: list[int]
     borrowed: bool
+    follows: str = ""
 
 
 class Stop(NamedTuple):
@@ -56,7 +57,8 @@ class Placement:
         """`closed` executors get nothing, and `spared` jobs are left alone."""
         self._index = index
         self._now_ns = now_ns
-        self._settled = set(spared)
+        self.settled = set(spared)
+        """The jobs that need no more thought in this round."""
         self._claims = 0
         self._is_over = False
         self.draft = Draft(index.nodes, now_ns, backfills=index.config.backfill)
@@ -75,12 +77,12 @@ class Placement:
 
     def _decide(self) -> None:
         index, holders = self._index, dict[int, list[Entry]]()
-        for job in index.reserved - self._settled:
+        for job in index.reserved - self.settled:
             if entry := index.lines.entry(job):
                 holders.setdefault(entry[-1].priority, []).append(entry)
             else:
                 self.reservations.decided[job] = None
-        shut_out = sorted(filter(None, map(index.lines.entry, index.shut_out - self._settled)), key=_seniority)
+        shut_out = sorted(filter(None, map(index.lines.entry, index.shut_out - self.settled)), key=_seniority)
         tiers = sorted(index.lines.tiers, reverse=True)
         for tier in tiers:
             self._serve_holders(sorted(holders.get(tier, ()), key=_seniority))
@@ -107,7 +109,7 @@ class Placement:
             room = self._index.nodes.by_place.get(job.reservation.places[0])
             desk = self.desks.get(room.pool) if room else None
             reservations.decided[job] = None
-            if not desk or not (promise := reservations.recall(desk, entry, self._settled)):
+            if not desk or not (promise := reservations.recall(desk, entry, self.settled)):
                 continue
             if not (self.draft.fits_on(ask, promise.chosen) and self._start(desk, job, ask, promise.chosen)):
                 reservations.keep(desk, promise)
@@ -134,7 +136,7 @@ class Placement:
                 self._start(desk, job, ask, chosen)
             elif not self.allowances.refusal(queue, ask, desk.pool):
                 self.reservations.drain_for(desk, job, ask)
-            if job in self._settled or job in self.draft.promises:
+            if job in self.settled or job in self.draft.promises:
                 return
 
     def _serve(self, desk: Desk, tier: int) -> None:
@@ -168,7 +170,7 @@ class Placement:
         job = entry[-2]
         promise = self.draft.promises.get(job)
         has_victims = promise and promise.reservation.preempting
-        if job in self._settled or (promise and has_victims and promise.pool == desk.pool):
+        if job in self.settled or (promise and has_victims and promise.pool == desk.pool):
             lineup.advance()
             return False
         if promise:
@@ -236,7 +238,7 @@ class Placement:
         entry = next(entry for entry in desk.passed if desk.capable(entry[-1]) & taken)
         job, ask = entry[-2:]
         desk.passed.remove(entry)
-        is_waiting = job not in self._settled and job not in self.draft.promises
+        is_waiting = job not in self.settled and job not in self.draft.promises
         if is_waiting and not self.allowances.refusal(job.job_set.queue, ask, desk.pool):
             self.reservations.drain_for(desk, job, ask)
         desk.coveted = 0
@@ -258,7 +260,7 @@ class Placement:
             self.draft.take(chosen[rank], part)
         self.allowances.start(queue, ask, desk.pool)
         desk.shares.add(queue, ask.total)
-        self._settled.add(job)
+        self.settled.add(job)
         self.leases.append(Lease(job, ask, chosen, desk.is_for_guests))
         self._is_over = self._is_over or len(self.leases) >= MAX_LEASES
         return True
@@ -284,7 +286,7 @@ class Placement:
             if not victim.kind.borrowed:
                 desk.shares.add(victim.kind.queue, victim.total, -1)
         self.reservations.grant(desk, job, ask, claim.chosen)
-        self._settled.add(job)
+        self.settled.add(job)
         self._claims += 1
         self._is_over = self._is_over or self._claims >= MAX_CLAIMS
         return True

@@ -11,6 +11,7 @@ from armada_py.events.build import NS_PER_S
 from armada_py.events.message import CONTROL_PARTITION
 from armada_py.policy import history, orders, outcomes
 from armada_py.policy.admission import Admission
+from armada_py.policy.ahead import leases_ahead
 from armada_py.policy.asks import NEVER
 from armada_py.policy.cohorts import cohorts_of
 from armada_py.policy.graph import unmet
@@ -71,6 +72,7 @@ class _Round:
         """The leases of each, which have a message to themselves."""
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
+        self._succeeded: list[Job] = []
         self._unsettled = False
         self._must_remember = bool(index.stranded.numbers)
         """Whether a tombstone is still needed to end the job's dependants."""
@@ -119,6 +121,8 @@ class _Round:
                 admission.judge(job)
                 continue
             steps += 1
+            if step is Step.SUCCEED:
+                self._succeeded.append(job)
             events = outcomes.take_step(index, job, step, now_ns, growths)
             if step is Step.CONFIRM_PRIORITY:  # The new priority already counts, so the job may be leased as well.
                 self._sequence(_address_of(job)).events.extend(events)
@@ -184,7 +188,7 @@ class _Round:
         for stop in placement.stops:
             self._emit(stop.tenant.job, [orders.stopped(stop)])
         number = int.from_bytes(self._facts.first_run_id)
-        for lease in placement.leases:
+        for lease in (*placement.leases, *leases_ahead(index, placement, self._succeeded, number)):
             address = _address_of(lease.job)
             if lease.job.seat:
                 self._gangs.append((address, EventSequence()))

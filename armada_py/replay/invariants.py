@@ -9,10 +9,21 @@ from armada_py.policy.graph import lookup
 from armada_py.spec.quantities import MEMORY, PODS, format_milli
 from armada_py.state.fold import Folded
 from armada_py.state.lifecycle import may_run_again
-from armada_py.state.model import Job, Place, Run, State
+from armada_py.state.model import Job, Lane, Place, Run, State
 from armada_py.text import printable, quoted
 
 _RUN_ENDS = ("jobRunErrors", "jobRunCancelled", "jobRunPreempted")
+
+_Room = tuple[Lane, frozenset[tuple[str, int]]]
+"""A run inherits no room from one that asks for something else."""
+
+
+class Pending:
+    """What the leases that were decided together take."""
+
+    def __init__(self) -> None:
+        self.used: dict[Place, Counter[str]] = defaultdict(Counter)
+        self.rooms: set[_Room] = set()
 
 
 class Invariants:
@@ -20,6 +31,8 @@ class Invariants:
         self._state = state
         self._used: dict[Place, Counter[str]] = defaultdict(Counter)
         self._held: dict[Run, Counter[str]] = {}
+        self._sharers: Counter[_Room] = Counter()
+        """How many live runs take turns in each piece of room."""
         self._capacities: dict[Place, dict[str, int]] = {}
         self._floating: set[str] = set()
         self.leases = 0
@@ -34,7 +47,7 @@ class Invariants:
         for job in folded.changes:
             self._account(job)
 
-    def breaches(self, partition: int, sequence: EventSequence, pending: dict[Place, Counter[str]]) -> Iterator[str]:
+    def breaches(self, partition: int, sequence: EventSequence, pending: Pending) -> Iterator[str]:
         """Of the sequence's leases, in the state as it is. `pending` holds those that were decided with them."""
         jobs, members = self._state.partitions[partition].jobs, defaultdict[str, list[Job]](list)
         is_running: dict[str, bool] = {}  # As of the events before, in this very sequence.
@@ -45,7 +58,8 @@ class Invariants:
                 continue
             body = event.jobRunLeased
             job = jobs.get(ids.job_id_in("jobRunLeased", body))
-            if job is None or job.run(body.run_id or ids.run_id_from(body.run_uuid)):
+            run_id = body.run_id or ids.run_id_from(body.run_uuid)
+            if job is None or job.run(run_id):
                 continue
             self.leases += 1
             if job.seat:
@@ -57,7 +71,7 @@ class Invariants:
             if is_second:
                 yield f"job {job.id} is leased, although an earlier run of it is live or must be its only one"
             yield from self._early(job)
-            yield from self._overcommitted(job, (body.executor_id, body.node_id), pending)
+            yield from self._overcommitted(job, ((body.executor_id, body.node_id), body.follows or run_id), pending)
         for first, *others in members.values():
             if first.seat and 1 + len(others) != first.seat.size:
                 yield f"{1 + len(others)} of the {first.seat.size} members of job {first.id}'s gang are leased together"
@@ -68,25 +82,34 @@ class Invariants:
             if isinstance(live := lookup(self._state, originals.get(parent.job_id, parent.job_id)), Job):
                 yield f"job {job.id} is leased before job {live.id}, which it is after, has ended"
 
-    def _overcommitted(self, job: Job, place: Place, pending: dict[Place, Counter[str]]) -> Iterator[str]:
-        if (capacity := self._capacities.get(place)) is None:
+    def _overcommitted(self, job: Job, lane: Lane, pending: Pending) -> Iterator[str]:
+        if (capacity := self._capacities.get(place := lane[0])) is None:
             self.leases_on_unknown_nodes += 1
             return
         needs = _needs(job, job.memory_milli)
-        pending.setdefault(place, Counter()).update(needs)
+        if (room := (lane, frozenset(needs.items()))) in self._sharers or room in pending.rooms:
+            return
+        pending.rooms.add(room)
+        pending.used[place].update(needs)
         for resource in needs:
-            taken, has = self._used[place][resource] + pending[place][resource], capacity.get(resource, 0)
+            taken, has = self._used[place][resource] + pending.used[place][resource], capacity.get(resource, 0)
             if taken > has and resource not in self._floating and (resource != PODS or PODS in capacity):
                 amounts = f"{format_milli(resource, taken)} {printable(resource)} of its {format_milli(resource, has)}"
                 yield f"node {quoted(place[1])} is overcommitted: with job {job.id}, runs hold {amounts}"
 
     def _account(self, job: Job) -> None:
-        for run in job.runs:
+        for run in job.leases:
             if run.live and run not in self._held:
-                self._held[run] = _needs(job, run.memory_milli)
-                self._used[run.executor, run.node].update(self._held[run])
+                needs = self._held[run] = _needs(job, run.memory_milli)
+                if (room := (run.lane, frozenset(needs.items()))) not in self._sharers:
+                    self._used[run.executor, run.node].update(needs)
+                self._sharers[room] += 1
             elif not run.live and run in self._held:
-                self._used[run.executor, run.node].subtract(self._held.pop(run))
+                needs = self._held.pop(run)
+                self._sharers[room := (run.lane, frozenset(needs.items()))] -= 1
+                if not self._sharers[room]:
+                    del self._sharers[room]
+                    self._used[run.executor, run.node].subtract(needs)
 
     def _read_control(self) -> None:
         control = self._state.control

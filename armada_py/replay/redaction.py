@@ -30,6 +30,7 @@ _RULES = {
     "identifier": (
         *("job_id", "run_id", "preempted_job_id", "preempted_run_id", "preempting_job_id", "new_job_id", "old_job_id"),
         *("for_job_id", "array_id", "group_id", "GangSeat.gang", "Epoch.leader", "JobValidated.originals"),
+        "follows",
     ),
     "queue": ("EventSequence.queue", "QueueUpserted.name", "QueueUpserted.parent", "QueueDeleted.name", "Usage.queue"),
     "job_set": ("job_set_name",),

@@ -163,6 +163,8 @@ def _news(was: Job, job: Job) -> Iterator[str]:
         before = was.runs[number] if number < len(was.runs) else None
         waited_ns = run.leased_ns - (was.changed_ns or job.submitted_ns)
         yield from (f"run {number + 1} {text}" for text in _run_news(before, run, job, waited_ns))
+    if job.withdrawn and not was.withdrawn:
+        yield "its lease, which was ahead of free room, is handed back and counts as no run"
     if job.state is JobState.QUEUED and job.runs and job.version != was.version:
         yield "queued again" + f", with {amount_of(MEMORY, job.memory_milli)}" * (job.memory_milli != was.memory_milli)
     if job.state.ended:

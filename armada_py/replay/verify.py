@@ -13,12 +13,11 @@ from armada_py.events import EventSequence, pb
 from armada_py.events.message import Message
 from armada_py.policy.index import Index
 from armada_py.policy.rounds import POLICY_VERSION, decide, facts_of
-from armada_py.replay.invariants import Invariants
+from armada_py.replay.invariants import Invariants, Pending
 from armada_py.replay.readable import readable_event
 from armada_py.replay.redaction import remove_free_text
 from armada_py.replay.tape import Player, Tape, sequence_in
 from armada_py.state.fold import Folded, fold
-from armada_py.state.model import Place
 from armada_py.text import counted
 
 _DECISIONS = ("jobRunLeased", "jobReserved", "jobValidated")
@@ -151,7 +150,7 @@ class _Verifier:
             self._findings += itertools.islice(filter(None, (_compare(part, expected) for part in parts)), 1)
         else:
             self._tally["of another policy"] += 1
-        pending: dict[Place, Counter[str]] = {}
+        pending = Pending()
         for part in {part.sequence.round.part: part for part in reversed(parts)}.values():
             for breach in itertools.islice(self._invariants.breaches(part.partition, part.sequence, pending), 1):
                 return self._find(part, breach)
@@ -175,7 +174,7 @@ class _Verifier:
             self._invariants.see(folded := fold(self._state, message))
             return folded
         sequence = sequence_in(message)
-        breaches = list(self._invariants.breaches(message.partition, sequence, {}))
+        breaches = list(self._invariants.breaches(message.partition, sequence, Pending()))
         self._invariants.see(folded := fold(self._state, message))
         part = _Part((sequence.epoch.counter, "", sequence.round.number), *place, sequence)
         if breaches and not folded.void:

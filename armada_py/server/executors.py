@@ -43,7 +43,7 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
         while True:
             news, ended = [], []
             for job in await watcher.changes():
-                for run in job.runs:
+                for run in job.leases:
                     if run.live and run.executor == name and told.get(run) != (gist := _gist(job, run)):
                         told[run] = gist
                         news.append((run, job))
@@ -201,6 +201,7 @@ def leases_of(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
             run.memory_milli,
             job.seat,
             run.rendezvous,
+            follows=run.follows,
         )
         for run, job in runs
     ]

@@ -53,6 +53,7 @@ def _registration(request: Join) -> Event:
     event = build.executor_registered(name, pool, {}, request.who.instance)
     event.executorRegistered.nodes.extend(nodes[each] for each in sorted(nodes))
     event.executorRegistered.kubernetes = request.kubernetes
+    event.executorRegistered.takes_leases_ahead = request.takes_leases_ahead and not request.kubernetes
     return event
 
 

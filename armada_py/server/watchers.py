@@ -68,7 +68,7 @@ class Watchers:
             for job in folded.changes:
                 for watcher in self._by_key.get(job.id, ()):
                     watcher.tell(job)
-                for run in job.runs:
+                for run in job.leases:
                     for watcher in self._by_key.get((run.executor,), ()):
                         watcher.tell(job)
 

@@ -33,7 +33,12 @@ def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str |
         return None
     nodes = {node.name: _node(node) for node in body.nodes}
     control.executors[body.executor_id] = Executor(
-        body.executor_id, body.pool, tuple(nodes.values()), instance=body.instance, kubernetes=body.kubernetes
+        body.executor_id,
+        body.pool,
+        tuple(nodes.values()),
+        instance=body.instance,
+        kubernetes=body.kubernetes,
+        takes_leases_ahead=body.takes_leases_ahead,
     )
     return None
 

@@ -95,10 +95,11 @@ def _leased(job: Job, body: pb.JobRunLeased, at_ns: int, _user: str) -> bool:
     version = body.update_sequence_number
     if not 0 < len(run_id) <= _MAX_RUN_ID_LENGTH or 0 < version <= job.version:
         return False
-    if job.runs and (job.run(run_id) or not may_run_again(job)):
+    if job.version and (job.run(run_id) or not may_run_again(job)):
         return False
     run = Run(run_id, body.executor_id, body.node_id, body.pool, at_ns)
     run.stop, run.borrowed, run.memory_milli = job.cancel or job.doom, body.borrowed, job.memory_milli
+    run.follows = body.follows
     if job.seat:
         run.rendezvous = body.rendezvous.SerializeToString(deterministic=True)
     job.runs += (run,)
@@ -144,6 +145,8 @@ def _run_errors(job: Job, body: pb.JobRunErrors, at_ns: int, _user: str) -> bool
     if error.HasField("podLeaseReturned") and not error.podLeaseReturned.run_attempted:
         run.may_have_started = run.state is not _RUN_LEASED
     _end_run(run, reason_of(error), _result(body, exit_code_of(error)), at_ns)
+    if run.follows and not run.may_have_started and len(job.runs) == 1 and not (job.withdrawn or job.seat):
+        job.withdrawn, job.runs, job.state, job.changed_ns = run, (), _QUEUED, at_ns
     # The 2023 generation, which names a job by its `Uuid` alone, has no event that requeues.
     if not body.job_id and run.state in (RunState.RETURNED, RunState.EXPIRED) and may_run_again(job):
         job.state, job.changed_ns = _QUEUED, at_ns

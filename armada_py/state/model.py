@@ -78,6 +78,9 @@ NO_RESULT = Result()
 Place = tuple[str, str]
 """An executor and one of its nodes."""
 
+Lane = tuple[Place, str]
+"""Room that runs take turns in: its node, and the id of the run that first took it."""
+
 
 class Seat(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A member's place in its gang."""
@@ -123,6 +126,17 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """The job's, as it was at the lease."""
     rendezvous: bytes = b""
     """Serialised, for a member of a gang."""
+    follows: str = ""
+    """The run whose room it inherits, if it was leased ahead."""
+
+    @property
+    def lane(self) -> Lane:
+        return (self.executor, self.node), self.follows or self.id
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it was leased ahead and has not had its turn, so that it may yet be withdrawn."""
+        return bool(self.follows) and self.state is RunState.LEASED
 
 
 class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
@@ -159,12 +173,19 @@ class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
     """Set once its gang can no longer succeed."""
     originals: tuple[tuple[str, str], ...] = ()
     """Each of its parents that was a duplicate, with the job that counts in its place."""
+    withdrawn: Run | None = None
+    """A lease ahead that was handed back untouched. It is no attempt, and so not among `runs`."""
 
     def run(self, run_id: str) -> Run | None:
         for run in self.runs:
             if run.id == run_id:
                 return run
-        return None
+        return self.withdrawn if self.withdrawn and self.withdrawn.id == run_id else None
+
+    @property
+    def leases(self) -> tuple[Run, ...]:
+        """For whoever keeps track of runs, and must learn of the end of each."""
+        return (self.withdrawn, *self.runs) if self.withdrawn else self.runs
 
     @property
     def live_runs(self) -> list[Run]:
@@ -250,6 +271,7 @@ class Executor(msgspec.Struct, frozen=True):
     removed: bool = False
     """It is remembered so that the runs it had can be given up once their leases are over."""
     kubernetes: bool = False
+    takes_leases_ahead: bool = False
 
 
 class Token(msgspec.Struct, frozen=True):

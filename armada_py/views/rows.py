@@ -67,6 +67,8 @@ def job_row(job: Job) -> JobRow:
 
 def run_rows(job: Job) -> Iterator[RunRow]:
     for attempt, run in enumerate(job.runs, start=1):
+        if run.is_waiting:
+            continue  # It may be withdrawn, and rows are never taken back.
         result, ending = run.result, run.ending
         yield RunRow(
             job.id,

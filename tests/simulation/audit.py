@@ -42,6 +42,8 @@ async def _check_copies(world):
             await catch_up(views, log)
         for table, rows in fresh.rows(world.projections).items():
             referee.require(rows == live[table], "invariant 8", f"a rebuild changes {table}: {rows ^ live[table]}")
+    attempts = sum(len(job.runs) for job in referee.jobs.values())
+    referee.require(len(live["runs"]) == attempts, "invariant 3", "the views show runs that are no attempts")
     for job in referee.jobs.values():
         is_shown = job_row(job) in live["jobs"] and live["runs"].issuperset(run_rows(job))
         referee.require(is_shown, "invariant 3", f"the views differ from the fold on job {job.id}")
@@ -64,6 +66,7 @@ def _check_nothing_is_left(world):
             left["job sets"] = [key for each in vitals.follower.state.partitions for key in each.job_sets]
         if vitals.candidate:
             index = vitals.candidate._index
+            left["lanes"] = index.lanes
             left["indexed jobs"] = [*index.due, *index.lines.entries, *filter(None, index.runs.values())]
         for what, kept in left.items():
             world.referee.require(not kept, "invariant 9", f"{host.name} still holds {what} with no job live: {kept}")

@@ -12,6 +12,7 @@ from tests.simulation.kernel import Process, settle
 
 _SOCKET_S = 0.001
 _DYING_S = 0.01
+_STRAGGLER_S = 2
 
 
 class Program:
@@ -28,7 +29,9 @@ class Program:
         env = command.env
         world.referee.on_start(self)
         self.host.programs.append(self)
-        world.kernel.after(float(env["TAKES_S"]), self.end, int(int(env["ARMADA_ATTEMPT"]) <= int(env["FAILS"])))
+        is_straggler = env["ARMADA_ARRAY_INDEX"] == env.get("STRAGGLER")
+        takes_s = _STRAGGLER_S if is_straggler else float(env["TAKES_S"])
+        world.kernel.after(takes_s, self.end, int(int(env["ARMADA_ATTEMPT"]) <= int(env["FAILS"])))
 
     def stop(self, term_at, kill_at):
         for number, at in ((signal.SIGTERM, term_at), (signal.SIGKILL, kill_at)):
@@ -78,6 +81,7 @@ class _Link:
     """The keeper's end of the socket."""
 
     backlogged = False
+    flush_at = math.inf
 
     def __init__(self):
         self.peer = self.caller = None
@@ -97,7 +101,7 @@ class _Link:
         requests, self.requests = self.requests, []
         return requests
 
-    def send(self, message):
+    def send(self, message, may_wait=False):
         if self.attached:
             self.peer.process.after(_SOCKET_S, self.peer.receive, message)
 
@@ -119,12 +123,12 @@ class Keeper(Loop):
 
     @property
     def holds(self):
-        return [*self._runs, *self._results]
+        return [*self._runs, *self._results, *self._lanes.waiting]
 
     def wake(self, delay_s=0.0):
         if self._timer:
             self._timer.cancel()
-        self._timer = self.process.after(delay_s, self._step)
+        self._timer = self.process.after(delay_s, self._take_a_turn)
 
     def select(self, wait_s):
         if wait_s is not None and wait_s < math.inf:
@@ -136,7 +140,7 @@ class Keeper(Loop):
         for handle in filter(None, (self.link.peer, self.link.caller)):
             handle.process.after(_SOCKET_S, handle.on_lost)
 
-    def _step(self):
+    def _take_a_turn(self):
         if self._turn():
             self._wait()
         else:
@@ -150,6 +154,7 @@ class Keeper(Loop):
 class Handle:
     """The executor's end of the socket."""
 
+    has_lanes = True
     start, stop, forget, renew = RealHandle.start, RealHandle.stop, RealHandle.forget, RealHandle.renew
 
     def __init__(self, keeper, on_report, on_lost):

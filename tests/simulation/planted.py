@@ -10,6 +10,7 @@ from armada_py.executor.agent import Agent
 from armada_py.executor.launches import Launches
 from armada_py.executor.runs import Runs
 from armada_py.policy.admission import Admission
+from armada_py.policy.index import Index
 from armada_py.policy.rounds import _Round
 from armada_py.scheduler.candidate import Candidate
 from armada_py.scheduler.liveness import Liveness
@@ -75,5 +76,7 @@ BUGS = {
     "a round does not record all that it knew": Bug(_Round._sequences, "executors=facts.executors,", "", "invariant 4"),
     "the keeper is never told to forget": Bug(Runs.obey, "self._keeper.forget", "len", "invariant 9"),
     "jobs inherit the environment": Bug(Launches.__init__, "name in passed", "True", "invariant 10"),
+    "a lease ahead does not wait for its turn": Bug(Launches.start, "follows=lease.follows,", "", "room"),
+    "a lane's room is given away with its first run": Bug(Index._reseat, "if first and", "if False and", "invariant 5"),
     "a standby never takes over": Bug(Candidate._stand_by, "self._silent_ticks += 1", "pass", "progress"),
 }

@@ -126,6 +126,9 @@ class Referee:
         elif not job.shape.concurrency_safe:
             self.require(all(each.gone for each in earlier), "invariant 7", f"job {job.id} runs twice at once")
             self.require(run.live, "invariant 7", f"run {run_id} started after the log had given it up")
+        beside = [self._runs[each.run_id][1] for each in program.host.programs if each.run_id in self._runs]
+        is_its_turn = not any(each.live and each.lane == run.lane for each in beside)
+        self.require(is_its_turn, "room", f"run {run_id} started beside another of its lane")
         taken = {gpu for each in program.host.programs for gpu in _gpus(each)}
         self.require(taken.isdisjoint(_gpus(program)), "room", f"run {run_id} shares a GPU")
         self.require(SECRET not in env.values(), "invariant 10", f"run {run_id} sees the server's environment")
@@ -155,15 +158,19 @@ class Referee:
                 self._expired.add(run)
                 is_due = self._kernel.now_s >= self._renewed_until_s[run.executor]
                 self.require(is_due, "invariant 7", f"{where} expired run {run.id} within its term")
+        if job.withdrawn and not job.runs:
+            self._note("a withdrawn lease")
+            self.require(not self.programs[job], "invariant 7", f"{where} withdrew a run that had started")
         for program in () if job.shape.outlives_lease else self.programs[job]:
             is_covered = program.gone or job.run(program.run_id).live
             self.require(is_covered, "invariant 7", f"{where} ended run {program.run_id}, which is still running")
 
     def _check_lease(self, job, run, leased, where):
-        used = Counter()
-        for other, each in self._runs.values():
-            if each.live and each.node == run.node:
-                used.update(dict(other.shape.terms.requirements.resources))
+        used, live = Counter(), [pair for pair in self._runs.values() if pair[1].live and pair[1].node == run.node]
+        for _, resources in {(each.lane, other.shape.terms.requirements.resources) for other, each in live}:
+            used.update(dict(resources))
+        if run.follows:
+            self._note("a lease ahead")
         fits = all(amount <= self._capacities[run.node].get(resource, 0) for resource, amount in used.items())
         self.require(fits, "invariant 5", f"{where} overcommits {run.node}")
         if job.seat:

@@ -23,6 +23,8 @@ SITUATIONS = (
     "a round that was run again",
     "a gang's success",
     "expired tombstones",
+    "a lease ahead",
+    "a withdrawn lease",
     *(f"a run again after: {cause}" for cause in ("error", "lost", "lease_expired", "preempted", "gang")),
     *(f"a job's end: {cause}" for cause in ("succeeded", "error", "cancelled", "dependency", "duplicate", "preempted")),
 )

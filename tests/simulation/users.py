@@ -51,6 +51,9 @@ class Users:
 
     def _spec(self):
         rng = self._rng
+        if rng.random() < self._world.burst_chance:  # Short enough to be leased ahead, but for one.
+            env = {"TAKES_S": "0.01", "FAILS": "0", "IGNORES_TERM": "", "STRAGGLER": str(rng.randrange(16))}
+            return {"env": env, "workdir": "/", "priority_class": None, "array": 12}
         takes_s = rng.choice([0.01, 0.5, 2, 4, 8, 14])
         spec = {
             "env": {"TAKES_S": str(takes_s), "FAILS": rng.choice("00012"), "IGNORES_TERM": rng.choice(["", "yes"])},

@@ -20,6 +20,7 @@ from armada_py.executor import runs, settings
 from armada_py.executor.keeper import loop
 from armada_py.executor.machine import Machine
 from armada_py.log import follower
+from armada_py.policy import ahead
 from armada_py.policy.config import SchedulerConfig
 from armada_py.scheduler import candidate
 from armada_py.server import roles, service
@@ -94,6 +95,7 @@ class World:
             "rate_limit": rng.choice([None] * 4 + [{"jobs_per_s": 2, "burst": 3}]),
         }
         self.config = msgspec.convert(config, SchedulerConfig)
+        self.burst_chance = rng.choice([0, 0, 0.1, 0.8])
         self.latest_skew_s = 0
         self.hosts = [
             Host(self, f"{'up' if each == _UP else each[0]}-{number}", each, is_large=number == 0)
@@ -143,6 +145,7 @@ class World:
             (loop, "Capture", keepers.Silence),
             (loop, "OutputWriter", keepers.Silence),
             # With so few jobs, the real limits would never be reached.
+            (ahead, "KEPT_BACK", 1),
             (follower, "_MIN_CHANGES_PER_SNAPSHOT", 40),
             (backlog, "MAX_SIZE", rng.choice([12, backlog.MAX_SIZE])),
         ]

@@ -45,6 +45,7 @@ class Keeper:
     held: dict[str, Held]
     """The runs that the keeper had when we attached: running, or ended and not forgotten."""
     pid: int
+    has_lanes: bool
 
     def __init__(self, folder: Path, on_report: Callable[[Report], None], on_lost: Callable[[], None]) -> None:
         self._folder = folder.absolute()
@@ -118,7 +119,7 @@ class Keeper:
                     raise UnavailableError(f"the keeper did not start; see {self._folder / files.ERRORS}") from None
                 return False
             on_failure.pop_all()
-        self.held, self.pid = welcome.held, welcome.pid
+        self.held, self.pid, self.has_lanes = welcome.held, welcome.pid, welcome.has_lanes
         return True
 
     async def _read_welcome(self) -> Welcome:

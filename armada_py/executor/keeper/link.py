@@ -1,7 +1,9 @@
 """The keeper's end of the socket. It serves one executor at a time, and never waits for it."""
 
+import math
 import selectors
 import socket
+import time
 
 import msgspec
 
@@ -9,6 +11,8 @@ from armada_py.executor.keeper import files
 from armada_py.executor.keeper.messages import PROTOCOL_VERSION, Refusal, Report, Request, Welcome, frame, take_frames
 
 _READ_BYTES = 1 << 16
+_GATHER_S = 0.015
+"""News that frees no room is gathered for this long, so that many short runs share a commit and a round."""
 
 
 class Link:
@@ -22,6 +26,8 @@ class Link:
         self._requests: list[Request] = []
         self.attached = False
         self.backlogged = False
+        self.flush_at = math.inf
+        """When what has been sent must be on its way."""
         listener.setblocking(False)
         self._watch(listener)
 
@@ -51,11 +57,15 @@ class Link:
         requests, self._requests = self._requests, []
         return requests
 
-    def send(self, message: Report | Welcome | Refusal) -> None:
+    def send(self, message: Report | Welcome | Refusal, *, may_wait: bool = False) -> None:
         if self.attached:
             self._unsent += frame(message)
+            self.flush_at = min(self.flush_at, time.monotonic() + _GATHER_S if may_wait else -math.inf)
 
     def flush(self) -> None:
+        if not self.backlogged and time.monotonic() < self.flush_at:
+            return
+        self.flush_at = math.inf
         if not self._peer or not self._unsent:
             return
         try:

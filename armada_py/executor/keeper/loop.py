@@ -13,10 +13,12 @@ from armada_py.executor.keeper import files
 from armada_py.executor.keeper.capture import Capture
 from armada_py.executor.keeper.forest import Forest
 from armada_py.executor.keeper.journal import Journal
+from armada_py.executor.keeper.lanes import Lanes
 from armada_py.executor.keeper.lease import Lease
 from armada_py.executor.keeper.link import Link
 from armada_py.executor.keeper.messages import (
     Cause,
+    Ended,
     Forget,
     Held,
     Output,
@@ -44,6 +46,7 @@ class Loop:
         self._forest = Forest(Journal(folder))
         self._lease = Lease(deadline=-math.inf, now=0.0)
         self._runs: dict[str, Run] = {}
+        self._lanes = Lanes()
         self._results: dict[str, Result] = {}
         self._forget_when_over: set[str] = set()
         self._check_folder_at = -math.inf
@@ -91,8 +94,10 @@ class Loop:
         if self._link.accept():
             self._welcome()
         self._check_folder(now)
+        for run_id in self._lanes.overdue(math.inf if self._quit_reason else now):
+            self._withdraw(run_id)
         for run in list(self._runs.values()):
-            self._advance(run, time.monotonic())
+            self._advance(run)
         self._link.flush()
         if not self._runs and (self._quit_reason or not self._link.attached):
             return False
@@ -100,25 +105,28 @@ class Loop:
         return True
 
     def _wait(self) -> None:
-        times = [self._forest.look_at, *(run.due_at(self._lease) for run in self._runs.values())]
+        times = [self._forest.look_at, self._lanes.due_at, self._link.flush_at]
+        times += (run.due_at(self._lease) for run in self._runs.values())
         if not self._link.attached:
             times.append(self._check_folder_at)
         elif not self._link.backlogged:
             times += (run.capture.announce_at for run in self._runs.values())
         wait_s = max(min(times) - time.monotonic(), 0.0)
         # A live run is sampled every second or so, which keeps a timeout of centuries out of `select`.
-        for key, _ in self._selector.select(wait_s if self._runs else None):
+        for key, _ in self._selector.select(wait_s if self._runs or self._link.flush_at < math.inf else None):
             key.data()
 
     def _handle(self, request: Request, now: float) -> None:
         match request:
-            case Start(run_id=run_id) if run_id not in self._runs and run_id not in self._results:
-                writer = OutputWriter(self._folder, run_id, request.output_limit_bytes, time.time_ns)
-                capture = Capture(self._selector, writer)
-                self._runs[run_id] = Run(request, self._folder, self._forest, capture, now)
+            case Start(run_id=run_id):
+                is_known = run_id in self._runs or run_id in self._results or run_id in self._lanes.waiting
+                if not is_known and self._lanes.enter(request, now):
+                    self._begin(request, now)
+            case Stop(run_id=run_id) if run_id in self._lanes.waiting:
+                self._withdraw(run_id)
             case Stop(run_id=run_id) if run_id in self._runs:
                 self._runs[run_id].stop(Cause.STOPPED, "was stopped")
-            case Forget(run_id=run_id) if run_id in self._runs:
+            case Forget(run_id=run_id) if run_id in self._runs or run_id in self._lanes.waiting:
                 self._forget_when_over.add(run_id)
             case Forget(run_id=run_id):
                 self._results.pop(run_id, None)
@@ -128,7 +136,8 @@ class Loop:
     def _welcome(self) -> None:
         held = {run_id: Held(result.gpus) for run_id, result in self._results.items()}
         held |= {run_id: Held(run.start.gpus) for run_id, run in self._runs.items()}
-        self._link.send(Welcome(os.getpid(), held))
+        held |= {run_id: Held(start.gpus) for run_id, (start, _) in self._lanes.waiting.items()}
+        self._link.send(Welcome(os.getpid(), held, has_lanes=True))
         for run_id, result in self._results.items():
             if result.ended.started_ns:
                 self._link.send(Started(run_id, result.ended.started_ns))
@@ -137,32 +146,52 @@ class Loop:
             if run.started_ns:
                 self._link.send(Started(run_id, run.started_ns))
 
-    def _advance(self, run: Run, now: float) -> None:
+    def _begin(self, start: Start, now: float) -> Run:
+        writer = OutputWriter(self._folder, start.run_id, start.output_limit_bytes, time.time_ns)
+        run = self._runs[start.run_id] = Run(start, self._folder, self._forest, Capture(self._selector, writer), now)
+        return run
+
+    def _advance(self, run: Run) -> None:
+        """And then the next of its lane, if it ends."""
+        while self._step(run, time.monotonic()) and (following := self._lanes.leave(run.start)):
+            run = self._begin(following, time.monotonic())
+
+    def _step(self, run: Run, now: float) -> bool:
+        """Says whether it has ended."""
         run_id = run.start.run_id
         if self._quit_reason:
             run.stop(Cause.LEASE_EXPIRED, self._quit_reason)
         had_started = run.started_ns
         run.advance(now, self._lease)
         if run.started_ns and not had_started:
-            self._link.send(Started(run_id, run.started_ns))
+            self._link.send(Started(run_id, run.started_ns), may_wait=True)
         if run.is_over:
             self._finish(run)
         elif run.capture.announce_at <= now and not self._link.backlogged:
             # Held back from a stalled executor, so that what waits to be sent stays bounded by the number of runs.
             run.capture.note_announced(now)
-            self._link.send(Output(run_id))
+            self._link.send(Output(run_id), may_wait=bool(run.start.follows))
+        return run.is_over
 
     def _finish(self, run: Run) -> None:
-        ended = run.finish()
+        ended, may_wait = run.finish(), self._lanes.is_followed(run.start)
         del self._runs[ended.run_id]
-        if ended.run_id in self._forget_when_over:
-            self._forget_when_over.remove(ended.run_id)
-        else:
-            self._results[ended.run_id] = Result(ended, run.start.gpus)
         if run.capture.announce_at != math.inf:
-            self._link.send(Output(ended.run_id))
-        self._link.send(ended)
+            self._link.send(Output(ended.run_id), may_wait=may_wait)
+        self._report(Result(ended, run.start.gpus), may_wait=may_wait)
         self._link.flush()  # Now, so that the executor fills this slot while we spawn into others.
+
+    def _withdraw(self, run_id: str) -> None:
+        self._lanes.withdraw(run_id)
+        self._report(Result(Ended(run_id, time.time_ns(), 0, Cause.WITHDRAWN, "", None, 0, "", 0, 0, 0), []))
+
+    def _report(self, result: Result, *, may_wait: bool = False) -> None:
+        run_id = result.ended.run_id
+        if run_id in self._forget_when_over:
+            self._forget_when_over.remove(run_id)
+        else:
+            self._results[run_id] = result
+        self._link.send(result.ended, may_wait=may_wait)
 
     def _check_folder(self, now: float) -> None:
         if not self._link.attached and now >= self._check_folder_at:

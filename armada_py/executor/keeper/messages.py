@@ -22,6 +22,8 @@ class Cause(StrEnum):
     STOPPED = "stopped"
     """A stop reached the run before it ended by itself, whatever its exit code then."""
     LEASE_EXPIRED = "lease_expired"
+    WITHDRAWN = "withdrawn"
+    """It never had its turn in its lane."""
 
 
 class _Message(msgspec.Struct, tag=True, frozen=True):
@@ -54,6 +56,12 @@ class Start(_Message, frozen=True):
     gpus: list[str] = []
     output_limit_bytes: int = 0
     """0 is no limit."""
+    follows: str = ""
+    """A run whose room it shares. That run and its followers go one at a time, in the order in which they came."""
+
+    @property
+    def lane(self) -> str:
+        return self.follows or self.run_id
 
 
 class Stop(_Message, frozen=True):
@@ -75,6 +83,8 @@ class Held(msgspec.Struct, frozen=True):
 class Welcome(_Message, frozen=True):
     pid: int
     held: dict[str, Held]
+    has_lanes: bool = False
+    """A keeper of an earlier release would start every run at once."""
 
 
 class Refusal(_Message, frozen=True):

@@ -10,7 +10,7 @@ from armada_py.policy.shelves import Resources, added
 from armada_py.replay.tape import Tape
 from armada_py.spec.program import program_of
 from armada_py.state.fold import Folded, fold
-from armada_py.state.model import Job
+from armada_py.state.model import Job, Run
 from armada_py.state.states import JobState, RunState
 
 _SAMPLES_PER_DOUBLING = 200
@@ -109,13 +109,18 @@ class Observer:
                 found.append(sum(parts) ** 2 / len(parts) / sum(part**2 for part in parts))
         return found
 
+    def _span_ns(self, run: Run) -> tuple[int, int]:
+        """A run that was leased ahead has its room only from its turn."""
+        end_ns = self._changed_ns if run.live else run.ended_ns
+        start_ns = (run.pending_ns or end_ns) if run.follows else run.leased_ns
+        return start_ns, max(start_ns, end_ns)
+
     def _life(self, job: Job) -> Life:
         if job.state is JobState.REJECTED and job.ending and not self._rejection:
             self._rejection = f"job {job.id}: {job.ending.message}"
         stints = tuple(
             Stint(
-                run.leased_ns,
-                max(self._changed_ns if run.live else run.ended_ns, run.leased_ns),
+                *self._span_ns(run),
                 run.node,
                 self._index.asks.of(job, run.memory_milli).needs,
                 run.state,
