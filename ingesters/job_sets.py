@@ -1,4 +1,4 @@
-"""For each job set, how many of its jobs are in each state. Duplicates are not jobs, and are not counted."""
+"""How many jobs each job set and each queue has in each state. Duplicates are not jobs, and are not counted."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from armada_py.state.fold import Folded
 from armada_py.state.states import JobState
 from armada_py.views.projection import Projection, Write
 from armada_py.views.rows import changed_jobs
-from armada_py.views.tables import JOB_SETS, JOB_SETS_MIGRATIONS
+from armada_py.views.tables import JOB_SETS, JOB_SETS_MIGRATIONS, QUEUE_COUNTS
 
 
 def project(batch: Sequence[Folded]) -> Iterator[Write]:
@@ -16,7 +16,9 @@ def project(batch: Sequence[Folded]) -> Iterator[Write]:
         counts = moves[job.job_set.queue, job.job_set.name]
         counts[before] -= 1
         counts[None if job.duplicate_of else job.state] += 1
-    yield JOB_SETS, [(*key, *(counts[state] for state in JobState)) for key, counts in moves.items()]
+    rows = [(*key, *(counts[state] for state in JobState)) for key, counts in moves.items()]
+    yield JOB_SETS, rows
+    yield QUEUE_COUNTS, [(queue, *counts) for queue, _, *counts in rows]
 
 
-projection = Projection("job_sets", (JOB_SETS,), JOB_SETS_MIGRATIONS, project)
+projection = Projection("job_sets", (JOB_SETS, QUEUE_COUNTS), JOB_SETS_MIGRATIONS, project)

@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from armada_py.events.build import NS_PER_S
 from armada_py.log.protocol import Log
 from armada_py.state.snapshot_folder import SnapshotFolder
 from armada_py.state.states import JobState
 from armada_py.views.database import Connection, marks, values
 from armada_py.views.ingester import catch_up
 from armada_py.views.store import Views
+from armada_py.views.tables import TIMELINE, TIMELINE_KEPT_STEPS, TIMELINE_STEPS_S
 
 _JOBS_PER_TRANSACTION = 500
 _WORK_S = 0.5
@@ -60,6 +62,7 @@ async def prune(
                 await asyncio.sleep(_REST_S)
                 rested_s = time.monotonic()
     await database.write(_delete_unused_shapes, alone=True)
+    await database.write(functools.partial(_thin_timeline, before_s=before_ns // NS_PER_S), alone=True)
     return total
 
 
@@ -82,6 +85,7 @@ def _delete(connection: Connection, jobs: list[_Old], state: JobState) -> list[s
     its = "queue = ? AND job_set = ?"
     for key in {(job.queue, job.job_set) for job in jobs}:
         connection.change(f"UPDATE job_sets SET {state} = {state} - ? WHERE {its}", (counts[key], *key))
+        connection.change(f"UPDATE queue_counts SET {state} = {state} - ? WHERE queue = ?", (counts[key], key[0]))
         # A job set's events go with its last job, so that a stream never begins in the middle of one.
         if connection.change(f"DELETE FROM job_sets WHERE {its} AND {_EMPTY}", key):
             connection.change(f"DELETE FROM events WHERE {its}", key)
@@ -90,3 +94,9 @@ def _delete(connection: Connection, jobs: list[_Old], state: JobState) -> list[s
 
 def _delete_unused_shapes(connection: Connection) -> None:
     connection.change("DELETE FROM shapes WHERE digest IN (SELECT digest FROM shapes EXCEPT SELECT shape FROM jobs)")
+
+
+def _thin_timeline(connection: Connection, before_s: int) -> None:
+    for step_s in TIMELINE_STEPS_S if connection.has_table(TIMELINE.name) else ():
+        oldest_s = before_s - TIMELINE_KEPT_STEPS * step_s
+        connection.change("DELETE FROM timeline WHERE step_s = ? AND at_s < ?", (step_s, oldest_s))

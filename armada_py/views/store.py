@@ -97,7 +97,8 @@ class Views:
                         raise OvertakenError
             loop.call_soon_threadsafe(on_sent)
 
-        await self.database.write(move, writes)
+        # Writers of different partitions add to the same rows, so those are locked last, just before the commit.
+        await self.database.write(move, sorted(writes, key=lambda write: write[0].merge == "add"))
 
     async def clear(self) -> None:
         def clear_all(connection: Connection) -> None:

@@ -64,6 +64,14 @@ JOBS = Table("jobs", JobRow._fields, key=("job_id", "log_partition", "ordinal"))
 SHAPES = Table("shapes", ("digest", "data"), key=("digest",), merge="keep")
 RUNS = Table("runs", RunRow._fields, key=("job_id", "log_partition", "ordinal", "attempt"))
 JOB_SETS = Table("job_sets", ("queue", "job_set", *JobState), key=("queue", "job_set"), merge="add")
+QUEUE_COUNTS = Table("queue_counts", ("queue", *JobState), key=("queue",), merge="add")
+TIMELINE_STEPS_S = (1, 15, 360, 10_800)
+"""The timeline counts everything once for each of these, and once more under step 0, which is all of time."""
+TIMELINE_KEPT_STEPS = 3000
+"""No chart looks further back, so pruning takes the rest."""
+TIMELINE_COUNTS = ("submitted", "started", "stopped", *(state for state in JobState if state.ended))
+_TIMELINE_KEY = ("step_s", "at_s", "queue", "cause")
+TIMELINE = Table("timeline", (*_TIMELINE_KEY, *TIMELINE_COUNTS), key=_TIMELINE_KEY, merge="add")
 EVENTS = Table(
     "events",
     ("queue", "job_set", "log_partition", "ordinal", "sequence"),
@@ -91,6 +99,8 @@ JOBS_MIGRATIONS = (
         "CREATE INDEX jobs_by_uri ON jobs (external_uri_digest) WHERE external_uri_digest IS NOT NULL",
         "CREATE TABLE shapes (digest BLOB PRIMARY KEY, data BLOB NOT NULL)",
     ),
+    # It gives the latest failure of each cause. A job that waits, runs or has succeeded is not in it.
+    ("CREATE INDEX jobs_by_cause ON jobs (cause, (queue || ''), changed_ns) WHERE cause <> ''",),
 )
 RUNS_MIGRATIONS = (
     (
@@ -113,6 +123,25 @@ JOB_SETS_MIGRATIONS = (
             rejected BIGINT NOT NULL,
             PRIMARY KEY (queue, job_set))""",
         "CREATE INDEX job_sets_by_name ON job_sets (job_set)",
+    ),
+    (
+        """CREATE TABLE queue_counts (
+            queue TEXT PRIMARY KEY,
+            queued BIGINT NOT NULL, leased BIGINT NOT NULL, pending BIGINT NOT NULL, running BIGINT NOT NULL,
+            succeeded BIGINT NOT NULL, failed BIGINT NOT NULL, cancelled BIGINT NOT NULL, preempted BIGINT NOT NULL,
+            rejected BIGINT NOT NULL)""",
+        """INSERT INTO queue_counts SELECT queue, sum(queued), sum(leased), sum(pending), sum(running), sum(succeeded),
+            sum(failed), sum(cancelled), sum(preempted), sum(rejected) FROM job_sets GROUP BY queue""",
+    ),
+)
+TIMELINE_MIGRATIONS = (
+    (
+        """CREATE TABLE timeline (
+            step_s INTEGER NOT NULL, at_s BIGINT NOT NULL, queue TEXT NOT NULL, cause TEXT NOT NULL,
+            submitted BIGINT NOT NULL, started BIGINT NOT NULL, stopped BIGINT NOT NULL,
+            succeeded BIGINT NOT NULL, failed BIGINT NOT NULL, cancelled BIGINT NOT NULL, preempted BIGINT NOT NULL,
+            rejected BIGINT NOT NULL,
+            PRIMARY KEY (step_s, at_s, queue, cause))""",
     ),
 )
 EVENTS_MIGRATIONS = (

@@ -10,6 +10,7 @@ from armada_py.events import build
 from armada_py.log.memory import MemoryLog
 from armada_py.log.signals import Signals, ViewsWritten
 from armada_py.state.model import MAX_INT
+from armada_py.state.states import JobState
 from armada_py.supervision import supervising
 from armada_py.views import pruning
 from armada_py.views.ingester import Ingester, catch_up
@@ -91,6 +92,10 @@ async def check_whole(views):
     """The tables agree with each other."""
     found, jobs = await rows(views), [row for row, _ in await listed(views)]
     assert Counter(await Queries(views.database).counts(JobFilter())) == Counter(job.state for job in jobs)
+    in_queues = Counter(
+        {(row[0], state): n for row in found["queue_counts"] for state, n in zip(JobState, row[1:], strict=True)}
+    )
+    assert in_queues == Counter((job.queue, job.state) for job in jobs)
     assert Counter(run[:3] for run in found["runs"]) == Counter({job[:3]: job.runs for job in jobs})
     assert {job.shape for job in jobs} <= {digest for digest, _ in found["shapes"]}
     assert {(job.queue, job.job_set) for job in jobs if job.job_set} <= {event[:2] for event in found["events"]}
