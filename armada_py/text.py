@@ -1,6 +1,7 @@
 """Users' text on its way into messages, tables and terminals."""
 
 import difflib
+import shlex
 from collections.abc import Iterable, Sequence
 
 
@@ -43,3 +44,23 @@ def span(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "under 1s"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.{2 if seconds < 10 else 1}f}s"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def size(count: float) -> str:
+    for unit in ("", "Ki", "Mi", "Gi", "Ti", "Pi"):
+        if count < 1024:
+            return f"{count:.{0 if count >= 100 or not unit else 1}f}{unit}"
+        count /= 1024
+    return f"{count:.1f}Ei"
+
+
+def command_line(command: Sequence[str]) -> str:
+    """As it was typed."""
+    return command[2].strip() if tuple(command[:2]) == ("sh", "-c") and len(command) == 3 else shlex.join(command)

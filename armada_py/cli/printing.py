@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from armada_py.state.states import JobState
-from armada_py.text import printable
+from armada_py.text import command_line, duration, printable, size
 from armada_py.views.info import JobInfo, NodeInfo, QueueInfo
 
 _MAX_CELL = 60
@@ -104,8 +103,9 @@ def _joined(mapping: dict[str, str]) -> str:
 
 def label(job: JobInfo, limit: int = _MAX_CELL) -> str:
     """What a person would call the job."""
-    words = job.command[2] if job.command[:2] == ("sh", "-c") and len(job.command) == 3 else shlex.join(job.command)
-    return _cut(job.name or words.strip(), limit) + ("" if job.array_index is None else f"[{job.array_index}]")
+    return _cut(job.name or command_line(job.command), limit) + (
+        "" if job.array_index is None else f"[{job.array_index}]"
+    )
 
 
 def tally(counts: Mapping[JobState, int]) -> str:
@@ -120,26 +120,11 @@ def time_between(start: datetime | None, end: datetime | None) -> str:
     return duration(((end or datetime.now(UTC)) - start).total_seconds()) if start else ""
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{max(seconds, 0):.{2 if seconds < 10 else 1}f}s"
-    minutes, seconds = divmod(int(seconds), 60)
-    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
-
-
 def amounts(quantities: Mapping[str, str]) -> dict[str, str]:
     """Sizes rounded for reading, where the exact quantity has too many digits."""
     from armada_py.spec.quantities import parse_milli
 
     return {name: size(parse_milli(text) // 1000) if len(text) > 6 else text for name, text in quantities.items()}
-
-
-def size(count: float) -> str:
-    for unit in ("", "Ki", "Mi", "Gi", "Ti", "Pi"):
-        if count < 1024:
-            return f"{count:.{0 if count >= 100 or not unit else 1}f}{unit}"
-        count /= 1024
-    return f"{count:.1f}Ei"
 
 
 def _cut(text: str, limit: int = _MAX_CELL) -> str:

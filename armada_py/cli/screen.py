@@ -8,9 +8,9 @@ import time
 from collections.abc import Mapping
 from typing import TextIO
 
-from armada_py.cli.printing import duration, tally
+from armada_py.cli.printing import tally
 from armada_py.state.states import JobState
-from armada_py.text import printable
+from armada_py.text import duration, printable
 
 _BAR_CELLS = 24
 _REDRAW_S = 0.1

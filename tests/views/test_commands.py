@@ -17,7 +17,6 @@ from armada_py.server.backends import Backends
 from armada_py.server.settings import Settings
 from armada_py.server.upkeep import prune_views
 from armada_py.state.model import MAX_INT
-from armada_py.views.progress import QUERIED
 from armada_py.views.projection import installed_projections
 from tests.cli.daemons import Daemon
 from tests.commands import ROOT, armada, serving
@@ -66,7 +65,7 @@ async def test_the_pages_statements_remove_a_projection_and_it_can_be_added_agai
     views = await ingested(await open_views(log), log)
     before, [script] = await rows(views), blocks(PAGE, "sql")
     await views.database.write(lambda connection: list(map(connection.change, script.splitlines())))
-    assert {name for name, _ in await views.positions()} == set(QUERIED)
+    assert {name for name, _ in await views.positions()} == {each.name for each in views.projections} - {"usage"}
     assert await rows(await ingested(await open_views(log), log)) == before
 
 
