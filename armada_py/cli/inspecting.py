@@ -8,7 +8,7 @@ import typer
 from armada_py.cli.options import Data, Format, JobSet, Output, Queue, States, Url, split_commas
 from armada_py.cli.queues import QueueChoice
 from armada_py.errors import InvalidInputError, NotFoundError
-from armada_py.text import printable, quoted
+from armada_py.text import duration, printable, quoted, size
 
 _TABLE_LIMIT = 1000
 _NAMED_FAILURES = 10
@@ -76,8 +76,8 @@ def job(job_id: JobId, output: Output = Format.TEXT, data: Data = None, url: Url
             (
                 *(run.attempt, run.state, run.node, run.exit_code, printing.local_time(run.started)),
                 printing.time_between(run.started, run.finished),
-                printing.duration(run.cpu_seconds) if run.finished else "",
-                printing.size(run.peak_memory_bytes) if run.peak_memory_bytes else "",
+                duration(run.cpu_seconds) if run.finished else "",
+                size(run.peak_memory_bytes) if run.peak_memory_bytes else "",
                 run.message,
             )
             for run in runs

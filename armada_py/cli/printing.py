@@ -103,9 +103,8 @@ def _joined(mapping: dict[str, str]) -> str:
 
 def label(job: JobInfo, limit: int = _MAX_CELL) -> str:
     """What a person would call the job."""
-    return _cut(job.name or command_line(job.command), limit) + (
-        "" if job.array_index is None else f"[{job.array_index}]"
-    )
+    name = job.name or command_line(job.command)
+    return _cut(name, limit) + ("" if job.array_index is None else f"[{job.array_index}]")
 
 
 def tally(counts: Mapping[JobState, int]) -> str:

@@ -17,12 +17,13 @@ ShapedJob = tuple[JobRow, bytes]
 """A job's row, and its shape in full."""
 
 PAGE = 500
-_COLUMNS = ", ".join(JobRow._fields)
-_SHAPED = f"SELECT {_COLUMNS}, (SELECT data FROM shapes WHERE digest = shape)"
+COLUMNS = ", ".join(JobRow._fields)
+SHAPE = "(SELECT data FROM shapes WHERE digest = shape)"
+_SHAPED = f"SELECT {COLUMNS}, {SHAPE}"
 _RUNS = f"SELECT {', '.join(RunRow._fields)} FROM runs"
-_ORDER = ("submitted_ns", "job_id", "log_partition", "ordinal")
-_KEY = ", ".join(_ORDER)
-_NEWEST_FIRST = ", ".join(f"{column} DESC" for column in _ORDER)
+ORDER = ("submitted_ns", "job_id", "log_partition", "ordinal")
+KEY = ", ".join(ORDER)
+NEWEST_FIRST = ", ".join(f"{column} DESC" for column in ORDER)
 _EVENT_PAGE = 16
 _EVENT_PAGE_BYTES = 1 << 16
 _MOST_QUEUES_MERGED = 8
@@ -41,35 +42,39 @@ class JobFilter(msgspec.Struct, frozen=True):
 
 class Queries:
     def __init__(self, database: Database) -> None:
+        self.database = database
         self._query = database.query
 
     async def list_jobs(self, where: JobFilter, limit: int | None = None) -> AsyncIterator[list[ShapedJob]]:
         """Pages of jobs in the order of submission; with `limit`, of the last that many. Duplicates are left out."""
         if limit is not None and limit < 0:
             raise InvalidInputError(f"a limit cannot be negative, and {limit} is")
-        if not (ranges := await self._ranges(where)):
+        if not (ranges := await self.ranges(where)):
             return
         after: Sequence[Any] = (-1, "", 0, 0)
         if limit is not None:
             limit = min(limit, MAX_INT - 1)
-            newest, parameters = _first(_KEY, ranges, None, limit + 1)
-            last_left_out = f"SELECT * FROM ({newest}) AS newest ORDER BY {_NEWEST_FIRST} LIMIT 1 OFFSET ?"
+            newest, parameters = _first(KEY, ranges, None, limit + 1)
+            last_left_out = f"SELECT * FROM ({newest}) AS newest ORDER BY {NEWEST_FIRST} LIMIT 1 OFFSET ?"
             after = next(iter(await self._query(last_left_out, [*parameters, limit])), after)
         left = limit
         while left != 0:
-            page, parameters = _first(_COLUMNS, ranges, after, min(PAGE, left or PAGE))
-            jobs = _shaped(await self._query(f"{_SHAPED} FROM ({page}) AS page ORDER BY {_KEY}", parameters))
+            page, parameters = _first(COLUMNS, ranges, after, min(PAGE, left or PAGE))
+            jobs = _shaped(await self._query(f"{_SHAPED} FROM ({page}) AS page ORDER BY {KEY}", parameters))
             if not jobs:
                 return
             yield jobs
-            after = [getattr(jobs[-1][0], column) for column in _ORDER]
+            after = [getattr(jobs[-1][0], column) for column in ORDER]
             left = None if left is None else left - len(jobs)
 
     async def jobs(self, job_ids: Sequence[str]) -> dict[str, ShapedJob]:
         """Of several jobs with one id, the last that the scheduler did not reject stands for it."""
-        found = _shaped(await self._by_keys(f"{_SHAPED} FROM jobs WHERE job_id", job_ids))
+        found = await self.all_with(job_ids)
         by_id = {job[0].job_id: job for job in sorted(found, key=lambda job: _standing(job[0]))}
         return {job_id: by_id[job_id] for job_id in job_ids if job_id in by_id}
+
+    async def all_with(self, job_ids: Sequence[str]) -> list[ShapedJob]:
+        return _shaped(await self._by_keys(f"{_SHAPED} FROM jobs WHERE job_id", job_ids))
 
     async def queues_of(self, job_ids: Sequence[str]) -> list[tuple[str, str]]:
         """Each id with its queue, for every job that has one of them."""
@@ -77,7 +82,7 @@ class Queries:
 
     async def jobs_by_external_uri(self, queue: str, job_set: str, uri: str) -> list[JobRow]:
         sql = (
-            f"SELECT {_COLUMNS} FROM jobs"
+            f"SELECT {COLUMNS} FROM jobs"
             " WHERE external_uri_digest = ? AND queue || '' = ? AND job_set || '' = ? AND duplicate_of = ''"
         )
         rows = await self._query(sql, (digest_of(uri.encode(errors="surrogatepass")), queue, job_set))
@@ -127,15 +132,15 @@ class Queries:
         sql = f"SELECT ordinal, sequence {later} AND ordinal <= ({last}) ORDER BY ordinal"
         return await self._query(sql, (queue, job_set, partition, start) * 2)
 
-    async def _ranges(self, where: JobFilter) -> list[_Range]:
+    async def ranges(self, where: JobFilter) -> list[_Range]:
         """An index is of no use for a column unless both or neither concatenate it, so the planner has one to pick."""
         states = [state.value for state in dict.fromkeys(where.states or JobState)]
         if where.queue is None and where.among is not None:
             if len(where.among) <= _MOST_QUEUES_MERGED:
                 each = [JobFilter(queue, where.job_set, where.states) for queue in where.among]
-                return [one for narrower in each for one in await self._ranges(narrower)]
+                return [one for narrower in each for one in await self.ranges(narrower)]
             among = {f"queue || '' IN ({marks(len(where.among))})": where.among}
-            return [one | among for one in await self._ranges(JobFilter(None, where.job_set, where.states))]
+            return [one | among for one in await self.ranges(JobFilter(None, where.job_set, where.states))]
         if where.job_set is None:
             if where.queue is None:
                 return [{"state || '' = ?": state} for state in states]
@@ -163,8 +168,8 @@ class Queries:
 
 def _first(columns: str, ranges: list[_Range], after: Sequence[Any] | None, count: int) -> tuple[str, list[Any]]:
     """The first jobs after a key, or with no key the newest. Each range gives at most `count`."""
-    later = [] if after is None else [f"({_KEY}) > ({marks(len(after))})"]
-    ordered = f"ORDER BY {_NEWEST_FIRST if after is None else _KEY} LIMIT ?"
+    later = [] if after is None else [f"({KEY}) > ({marks(len(after))})"]
+    ordered = f"ORDER BY {NEWEST_FIRST if after is None else KEY} LIMIT ?"
     one = " AND ".join([f"SELECT {columns} FROM jobs WHERE duplicate_of = ''", *ranges[0], *later])
     merged = " UNION ALL ".join([f"SELECT * FROM ({one} {ordered}) AS one"] * len(ranges))
     parameters = [value for each in ranges for value in (*_flat(each), *(after or ()), count)]

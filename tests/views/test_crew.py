@@ -73,7 +73,7 @@ async def test_the_partitions_of_one_that_beats_but_is_stuck_are_written_all_the
 
 async def test_those_of_other_databases_or_other_projections_do_not_count_on_each_other(open_views):
     log = await log_of([])
-    halves = [installed_projections(names) for names in (["jobs", "events"], ["runs", "job_sets"])]
+    halves = [installed_projections()[first::2] for first in (0, 1)]
     everyone = [await open_views(log, name, half) for name in ("here", "there") for half in halves]
     for views in everyone:
         views.database.adapter.name = "the same address, as on two hosts"
