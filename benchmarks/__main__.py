@@ -1,33 +1,40 @@
-"""Runs every benchmark, each in a process of its own, and prints one table."""
+"""Runs the benchmarks, each in a process of its own, and prints one table."""
 
-import importlib
-import pkgutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
 from pathlib import Path
-from types import ModuleType
 
-from benchmarks import report
-from benchmarks.report import needs
+from benchmarks import options, report
 
-ROOT = Path(__file__).parent.parent
+_FIRST = ("throughput", "latency", "submit", "memory", "fold", "scheduling", "restart", "scaling", "packing")
 
 
-def benchmarks() -> Iterator[ModuleType]:
-    """Those that need no service come first."""
-    names = [each.name for each in pkgutil.iter_modules([str(ROOT / "benchmarks")]) if each.name != "__main__"]
-    modules = [importlib.import_module(f"benchmarks.{name}") for name in names]
-    yield from sorted((each for each in modules if hasattr(each, "measure")), key=lambda each: bool(needs(each)))
+def names() -> list[str]:
+    """None is imported, so one that is broken stops no other."""
+    found = {path.stem for path in Path(__file__).parent.glob("*.py") if "\n    main(measure)" in path.read_text()}
+    return [name for name in _FIRST if name in found] + sorted(found - set(_FIRST))
 
 
-def command(benchmark: ModuleType, scale: float) -> list[str]:
-    return [sys.executable, "-m", benchmark.__name__, "--scale", str(scale), "--no-header"]
+def command(name: str, *flags: str) -> list[str]:
+    return [sys.executable, "-m", f"benchmarks.{name}", *flags]
 
 
 def main() -> None:
-    scale = report.begin(__doc__)
-    codes = {each.__name__: subprocess.call(command(each, scale), cwd=ROOT) for each in benchmarks()}
+    parser = options.parser_for(__doc__)
+    parser.prog = "python -m benchmarks"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these, of {', '.join(names())}")
+    chosen = options.read(parser)
+    if unknown := [name for name in chosen.names if name not in names()]:
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(names())}")
+    if not chosen.no_header:
+        report.print_header()
+    codes, times = {}, []
+    for name in chosen.names or names():
+        began_s = time.monotonic()
+        codes[name] = subprocess.call(command(name, *chosen.flags()), cwd=options.ROOT)
+        times.append(f"{name} {time.monotonic() - began_s:.0f} s")
+    print(f"took: {', '.join(times)}", file=sys.stderr)
     if broken := [name for name, code in codes.items() if code not in (0, report.MISSED)]:
         sys.exit(f"error: {', '.join(broken)} did not finish")
     sys.exit(max(codes.values()))

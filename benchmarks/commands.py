@@ -4,9 +4,12 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from armada_py import Client
 
 ARMADA = str(Path(sys.executable).with_name("armada"))
 
@@ -31,6 +34,23 @@ def daemon(role: str, data: Path, *flags: str) -> Iterator[subprocess.Popen[str]
             yield process
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as scratch:
+        yield Path(scratch)
+
+
+@contextlib.contextmanager
+def new_cluster(cpus: int) -> Iterator[tuple[Client, Path]]:
+    """A client of a new `armada up`, and its data folder."""
+    with (
+        scratch_folder() as data,
+        daemon("up", data, "--port", "0", "--cpus", str(cpus)),
+        Client(data=data) as client,
+    ):
+        yield client, data
 
 
 def _environment() -> dict[str, str]:

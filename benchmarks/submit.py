@@ -1,65 +1,76 @@
-"""Submitting in batches of 1,000 to a server with no worker, against HyperQueue, and 500,000 jobs in one call.
+"""Submitting 100,000 jobs in batches of 1,000 to a new server with no worker, against HyperQueue.
 
 Both clients describe each job by itself, in Python, and the clock covers that. Ours returns once a batch is synced to
-the log, while the same process folds it, rules on it and writes the views. HyperQueue keeps its queue in memory.
-`armada server` alone shows what the API takes where the scheduler and the ingesters have other cores.
+the log, while `armada up` also folds the jobs, rules on them and writes their rows. `armada server` alone shows what
+the API takes where the scheduler and the ingesters have other cores. There are three rounds.
 """
 
 import contextlib
-import tempfile
+import functools
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from armada_py import Client, JobSpec
-from benchmarks import hyperqueue_peer as peer
-from benchmarks.commands import daemon
+from benchmarks.commands import daemon, scratch_folder
+from benchmarks.peers.calling import HYPERQUEUE, Peer
+from benchmarks.peers.work import commands_of
+from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
+from benchmarks.turns import Series, in_turns, of_peers
 
 
 def measure(scale: float) -> Iterator[Result]:
-    batches, size = scaled(100, scale), scaled(1000, min(scale * 100, 1))
-    with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as folder:
-        peer.install(Path(folder))
-        for role, differ in (("up", False), ("up", True), ("server", False)):
-            pairs = [
-                (_rate(role, batches, size, differ), peer.rate(Path(folder), batches, size, differ=differ))
-                for _ in range(scaled(3, scale))
-            ]
-            ours, theirs = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
-            what = f"batch submits to `armada {role}`, {'differing' if differ else 'equal'} commands"
-            yield Result(what, ours, "jobs/s", baseline=(peer.NAME, theirs), at_least=0.5 if role == "up" else None)
-    jobs = scaled(500_000, scale)
-    with _new_server("up", jobs) as client:
-        began = time.perf_counter()
-        client.submit_many((JobSpec(peer.command_of(number, True)) for number in range(jobs)), progress=False)
-        elapsed = time.perf_counter() - began
-    yield Result(f"{jobs:,} commands that all differ, in one call", elapsed, "s")
+    batches, size = batches_of(100_000, scale)
+    for kind, roles in (("equal", ["up", "server"]), ("differing", ["up"])):
+        work = (batches, size, kind == "differing")
+        ours = [Series(role, functools.partial(_rate, role, *work)) for role in roles]
+        peers = of_peers([HYPERQUEUE], functools.partial(_rate_of_peer, work))
+        in_turns(3, scale, *ours, *peers.values())
+        if theirs := peers.get(HYPERQUEUE):
+            theirs.name += f", {kind} commands"
+        for each in ours:
+            what = f"{batches * size:,} {kind} commands to `armada {each.name}`"
+            bar = f"armada {each.name}, {kind} commands"
+            yield each.result(what, "jobs/s", theirs, at_least=1 if theirs and each.name == "up" else None, bar=bar)
+
+
+def batches_of(jobs: int, scale: float) -> tuple[int, int]:
+    """How many, and their size."""
+    size = min(1000, scaled(jobs, scale))
+    return scaled(jobs, scale) // size, size
+
+
+def submit(client: Client, batch: int, size: int, differ: bool) -> None:
+    client.submit_many([JobSpec(command) for command in commands_of(batch, size, differ)])
+
+
+def await_queued(client: Client, jobs: int) -> None:
+    if (queued := client.queues()[0].queued) != jobs:
+        raise RuntimeError(f"{queued:,} jobs are queued, of {jobs:,}")
 
 
 def _rate(role: str, batches: int, size: int, differ: bool) -> float:
-    with _new_server(role, (batches + 1) * size) as client:
+    with _new_server(role) as client:
+        submit(client, batches, size, differ)
+        with timed():
+            began = time.perf_counter()
+            for batch in range(batches):
+                submit(client, batch, size, differ)
+            elapsed = time.perf_counter() - began
+        if role == "up":  # A server alone has no views to ask.
+            await_queued(client, (batches + 1) * size)
+    return batches * size / elapsed
 
-        def submit(batch: int) -> None:
-            numbers = range(batch * size, (batch + 1) * size)
-            client.submit_many([JobSpec(peer.command_of(number, differ)) for number in numbers])
 
-        submit(batches)
-        began = time.perf_counter()
-        for batch in range(batches):
-            submit(batch)
-        return batches * size / (time.perf_counter() - began)
+def _rate_of_peer(work: tuple[int, int, bool], peer: Peer) -> float:
+    return float(peer.call("queue", *work)[0])
 
 
 @contextlib.contextmanager
-def _new_server(role: str, expected_jobs: int) -> Iterator[Client]:
-    with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as scratch:
-        data = Path(scratch, "data")
-        with daemon(role, data, "--port", "0", *(("--cpus", "0") if role == "up" else ())), Client(data=data) as client:
-            yield client
-            # A server alone has no views to ask.
-            if role == "up" and (queued := client.queues()[0].queued) != expected_jobs:
-                raise RuntimeError(f"{queued:,} jobs are queued, of {expected_jobs:,}")
+def _new_server(role: str) -> Iterator[Client]:
+    flags = ("--cpus", "0") if role == "up" else ()
+    with scratch_folder() as data, daemon(role, data, "--port", "0", *flags), Client(data=data) as client:
+        yield client
 
 
 if __name__ == "__main__":

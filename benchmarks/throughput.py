@@ -1,54 +1,80 @@
-"""Jobs that do nothing, end to end on two slots, against `xargs -P2`.
+"""10,000 `true` jobs end to end on two slots, against every peer.
 
-A client submits an array to `armada up --cpus 2` over gRPC, and the clock stops when the views say that every job has
-succeeded. The log is the default one, which syncs every commit. Runs of the two alternate, and the pair with the
-median ratio is reported. The disk's own rate is given too, since a sync costs nothing where TMPDIR is in memory.
+An array goes to a new `armada up --cpus 2`, in two ways. From Python, the clock runs from the submit over gRPC until
+the views say that every job has succeeded. With `armada run --array`, it covers that whole command, its start included.
+Every system first runs 20 jobs unmeasured, and there are three rounds. To save minutes, Dask and GNU parallel get 2,000
+jobs a round and Slurm 500, unless `--thorough` is given. The disk's own rate of syncs is shown too: where `TMPDIR` is
+in memory a sync is free, and our figure flatters.
 """
 
+import itertools
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from armada_py import Client, JobSpec, JobState
-from benchmarks.commands import daemon, seconds_of
+from benchmarks import options
+from benchmarks.commands import ARMADA, new_cluster, scratch_folder, seconds_of
+from benchmarks.peers.calling import DASK, PARALLEL, PEERS, SLURM, XARGS, Peer
+from benchmarks.peers.work import SLOTS, TRUE, WARM_UP_JOBS
+from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
+from benchmarks.turns import Series, in_turns, of_peers
 
-TRUE = shutil.which("true") or "/bin/true"
+_SHARES = {DASK: 0.2, PARALLEL: 0.2, SLURM: 0.05}
 
 
 def measure(scale: float) -> Iterator[Result]:
-    jobs = scaled(2000, scale)
-    with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as scratch:
-        data = Path(scratch, "data")
-        with daemon("up", data, "--port", "0", "--cpus", "2"), Client(data=data) as client:
-            rate_of_jobs(client, "warm-up", scaled(100, scale))
-            pairs = [
-                (rate_of_jobs(client, f"run-{run}", jobs), _rate_of_xargs(jobs)) for run in range(scaled(7, scale))
-            ]
-        ours, bare = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
-        yield Result("`true` jobs end to end on two slots", ours, "jobs/s", baseline=("xargs -P2", bare), at_least=0.25)
-        yield Result("appends with fsync, on that log's disk", _rate_of_syncs(data / "probe", jobs), "syncs/s")
+    jobs = scaled(10_000, scale)
+
+    def rate_of_peer(peer: Peer) -> float:
+        return float(peer.call("run", jobs if options.chosen.thorough else scaled(jobs, _SHARES.get(peer, 1))))
+
+    ours = [
+        Series("from Python", lambda: _rate_from_python(jobs)),
+        Series("by `armada run --array`", lambda: _rate_of_command(jobs)),
+    ]
+    peers = of_peers(PEERS.values(), rate_of_peer)
+    syncs = Series("syncs", lambda: _rate_of_syncs(scaled(1000, scale)))
+    in_turns(3, scale, *ours, *peers.values(), syncs)
+    for way, (peer, theirs) in itertools.product(ours, peers.items() or [(None, None)]):
+        target = 0.6 if peer is XARGS else 1 if peer else None
+        bar = f"armada-py, {way.name.replace('`', '')}"
+        yield way.result(f"{jobs:,} jobs {way.name}", "jobs/s", theirs, at_least=target, bar=bar)
+    yield syncs.result("appends with fsync, on the log's disk", "syncs/s")
 
 
 def rate_of_jobs(client: Client, job_set: str, jobs: int) -> float:
     began = time.perf_counter()
     client.submit_many([JobSpec([TRUE], array=jobs)], job_set=job_set)
+    _await_success(client, job_set, jobs)
+    return jobs / (time.perf_counter() - began)
+
+
+def _rate_from_python(jobs: int) -> float:
+    with new_cluster(SLOTS) as (client, _):
+        rate_of_jobs(client, "warm-up", WARM_UP_JOBS)
+        with timed():
+            return rate_of_jobs(client, "measured", jobs)
+
+
+def _rate_of_command(jobs: int) -> float:
+    with new_cluster(SLOTS) as (client, data):
+        rate_of_jobs(client, "warm-up", WARM_UP_JOBS)
+        with timed():
+            seconds = seconds_of(ARMADA, "run", "--data", data, "--job-set=measured", f"--array={jobs}", "--", TRUE)
+        _await_success(client, "measured", jobs)
+    return jobs / seconds
+
+
+def _await_success(client: Client, job_set: str, jobs: int) -> None:
     ended = client.wait_for_job_set("default", job_set, timeout=600)
-    elapsed = time.perf_counter() - began
     if ended.counts[JobState.SUCCEEDED] != jobs:
         raise RuntimeError(f"not every job succeeded: {ended}")
-    return jobs / elapsed
 
 
-def _rate_of_xargs(jobs: int) -> float:
-    return jobs / seconds_of("xargs", "-P2", "-n1", TRUE, stdin=b"x\n" * jobs)
-
-
-def _rate_of_syncs(path: Path, count: int) -> float:
-    with path.open("wb", buffering=0) as file:
+def _rate_of_syncs(count: int) -> float:
+    with scratch_folder() as folder, (folder / "probe").open("wb", buffering=0) as file:
         began = time.perf_counter()
         for _ in range(count):
             file.write(bytes(512))

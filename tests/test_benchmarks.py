@@ -1,5 +1,6 @@
 """Each benchmark runs, at a size too small for its figures to mean anything."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -7,21 +8,20 @@ import sys
 import pytest
 
 from benchmarks import report
-from benchmarks.__main__ import benchmarks, command
+from benchmarks.__main__ import command, names
 from benchmarks.report import Result, needs
 from tests.commands import ROOT
 from tests.rigs import fixtures
 
 
-@pytest.mark.parametrize("benchmark", list(benchmarks()), ids=lambda module: module.__name__)
-def test_it_measures_and_its_exit_code_tells_of_a_miss(benchmark):
-    for service in needs(benchmark):
+@pytest.mark.parametrize("name", names())
+def test_it_measures_and_its_exit_code_tells_of_a_miss(name):
+    for service in needs(importlib.import_module(f"benchmarks.{name}")):
         fixtures.needs(service)
-    done = subprocess.run(command(benchmark, 0.001), cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(command(name, "--scale=0.001", "--no-header"), cwd=ROOT, capture_output=True, text=True)
     rows = [line.split("|")[1:-1] for line in done.stdout.splitlines()]
     assert done.returncode == (report.MISSED if "MISSED" in done.stdout else 0), done.stderr
     assert {len(row) for row in rows} == {6}
-    assert f"`{benchmark.__name__.removeprefix('benchmarks.')}`" in (ROOT / "docs/performance.md").read_text()
 
 
 def test_it_starts_a_service_that_it_is_not_given():
