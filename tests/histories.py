@@ -21,6 +21,7 @@ from armada_py.state import snapshot
 from armada_py.state.failures import error_for
 from armada_py.state.fold import fold
 from armada_py.state.model import State
+from armada_py.state.shapes import Shape
 from armada_py.state.states import Cause, JobState, RunState
 
 PARTITIONS = 3
@@ -308,7 +309,8 @@ def value_of(state):
     """All that a state holds, in a form that compares. It does not go through snapshots, so it can test them."""
 
     def plain(shared):
-        return [getattr(shared, name) for name in shared.__slots__ if name not in ("jobs", "gangs", "_terms")]
+        names = ("data", "at_most_once", "concurrency_safe") if isinstance(shared, Shape) else shared.__slots__
+        return [getattr(shared, name) for name in names if name not in ("jobs", "gangs")]
 
     def gangs_of(job_set):
         return sorted((gang, sorted(members)) for gang, members in job_set.gangs.items())

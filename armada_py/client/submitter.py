@@ -13,7 +13,7 @@ from armada_py.client.arguments import check_folder, check_optional_text, list_o
 from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
 from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
 from armada_py.events import EventSequence, build
-from armada_py.events.batching import MAX_EVENTS, records_of
+from armada_py.events.batching import records_of
 from armada_py.events.message import Record
 from armada_py.log.opening import open_log
 from armada_py.log.pulsar_settings import PulsarSettings
@@ -73,11 +73,9 @@ class Submitter:
         user = owner_name()
         for sequences in requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))]):
             try:
-                self.publish(
-                    build.sequence(queue, job_set, each.events[start : start + MAX_EVENTS], time.time_ns(), user)
-                    for each in sequences
-                    for start in range(0, len(each.events), MAX_EVENTS)
-                )
+                for sequence in sequences:
+                    build.all_dated(sequence, time.time_ns()).user_id = user
+                self.publish(sequences)
             except ArmadaError as error:
                 if not job_ids:
                     raise

@@ -8,7 +8,8 @@ import msgspec
 from armada_py.api import calls
 from armada_py.client.arguments import check_optional_text
 from armada_py.errors import ArmadaError, InvalidInputError
-from armada_py.events import EventSequence, ids, pb
+from armada_py.events import EventSequence, ids, pb, wire
+from armada_py.events.batching import MAX_EVENTS
 from armada_py.spec.graph import Edge, Position, parents_of, repoint
 from armada_py.spec.job import JobSpec, count_of
 from armada_py.spec.names import check_names
@@ -18,7 +19,6 @@ from armada_py.views.answers import Preview
 
 JOBS_PER_REQUEST = 20_000
 _BYTES_PER_REQUEST = 4 << 20
-_ID_BYTES = 56
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -32,6 +32,10 @@ class _Spec(msgspec.Struct, frozen=True, gc=False):
     members: Iterable[bytes]
     """Serialised, without ids."""
     is_gang: bool = False
+
+
+_Request = list[tuple[Submission, list[bytes]]]
+"""Serialised events, by submission."""
 
 
 class Requests:
@@ -62,25 +66,18 @@ def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object
 
 def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -> Requests:
     """A wrong job raises here, before any is sent."""
-    submissions, specs = list(submissions), list[list[_Spec]]()
-    new_ids, lookalikes, total = ids.new_job_ids(), Lookalikes(default_workdir), 0
+    submissions = list(submissions)
     for submission in submissions:
         check_names(submission.queue, submission.job_set)
         check_optional_text(submission.queue, "queue")  # A path passes for a name there, but not in a message.
         check_optional_text(submission.job_set, "job_set")
-        specs.append(batch := [])
-        for job in submission.jobs:
+        for index, job in enumerate(submission.jobs):
             if not isinstance(job, JobSpec):
-                raise InvalidInputError(f"jobs[{len(batch)}]: must be a JobSpec, not {type(job).__name__}")
-            if job.array is None and not job.items and not job.gang:
-                spec = _Spec((next(new_ids),), (lookalikes.serialised(job),))
-            else:
-                job_ids = list(itertools.islice(new_ids, count_of(job)))
-                members = templates(job, default_workdir=default_workdir, first_id=job_ids[0])
-                spec = _Spec(job_ids, map(pb.SubmitJob.SerializeToString, members), bool(job.gang))
-            batch.append(spec)
-            total += len(spec.job_ids)
-    return Requests(_grouped(submissions, specs, parents_of([each.jobs for each in submissions])), total)
+                raise InvalidInputError(f"jobs[{index}]: must be a JobSpec, not {type(job).__name__}")
+    edges, new_ids = parents_of([each.jobs for each in submissions]), ids.new_job_ids()
+    specs = [list(_specs(each.jobs, new_ids, default_workdir, may_join=not edges)) for each in submissions]
+    total = sum(len(spec.job_ids) for batch in specs for spec in batch)
+    return Requests(map(_sequences, _grouped(submissions, specs, edges)), total)
 
 
 def job_ids_in(sequences: Iterable[EventSequence]) -> list[str]:
@@ -114,17 +111,31 @@ async def dry_run(api: calls.Api, requests: Iterable[list[EventSequence]]) -> li
     return await api.call(calls.DryRun([each.SerializeToString() for each in next(iter(requests), [])]))
 
 
+def _specs(jobs: Sequence[JobSpec], new_ids: Iterator[str], workdir: str, *, may_join: bool) -> Iterator[_Spec]:
+    """One for each job spec. If none is named by its position, neighbours that have no members share one."""
+    lookalikes = Lookalikes(workdir)
+    for are_single, some in itertools.groupby(jobs, lambda job: job.array is None and not job.items and not job.gang):
+        if are_single:
+            for run in [list(some)] if may_join else ([job] for job in some):
+                yield _Spec(list(itertools.islice(new_ids, len(run))), list(map(lookalikes.serialised, run)))
+            continue
+        for job in some:
+            job_ids = list(itertools.islice(new_ids, count_of(job)))
+            members = templates(job, default_workdir=workdir, first_id=job_ids[0])
+            yield _Spec(job_ids, map(pb.SubmitJob.SerializeToString, members), bool(job.gang))
+
+
 def _grouped(
     submissions: list[Submission], specs: list[list[_Spec]], edges: dict[Position, list[Edge]]
-) -> Iterator[list[EventSequence]]:
+) -> Iterator[_Request]:
     """A request never ends within a gang, or before a job that one of its jobs is after."""
-    request: list[EventSequence] = []
+    request: _Request = []
     count = size = 0
     last_named = (0, -1)
     for batch, submission in enumerate(submissions):
-        add_event = None
+        request.append((submission, events := list[bytes]()))
         for index, spec in enumerate(specs[batch]):
-            position, parents = (batch, index), None
+            position, parents = (batch, index), b""
             if own := edges.get(position):
                 parents = _dependencies(own, specs)
                 last_named = max([last_named, *(edge.parent for edge in own if not isinstance(edge.parent, str))])
@@ -132,26 +143,36 @@ def _grouped(
             for job_id, data in zip(spec.job_ids, spec.members, strict=False):
                 if may_split and (count >= JOBS_PER_REQUEST or size > _BYTES_PER_REQUEST):
                     yield request
-                    request, count, size, add_event = [], 0, 0, None
-                if add_event is None:
-                    request.append(EventSequence(queue=submission.queue, job_set_name=submission.job_set))
-                    add_event = request[-1].events.add
-                body = add_event().submitJob
-                body.MergeFromString(data)
-                ids.set_new_job_id(body, job_id)
-                if b"{JobId}" in data:
-                    expand_job_id(body, job_id)
-                if parents:
-                    body.options.after.extend(parents)
-                count, size = count + 1, size + _ID_BYTES + (body.ByteSize() if parents else len(data))
+                    request, count, size = [(submission, events := [])], 0, 0
+                event = wire.submit_event(job_id, (_expanded(data, job_id) if b"{JobId}" in data else data) + parents)
+                events.append(event)
+                count, size = count + 1, size + len(event)
                 may_split = may_split and not spec.is_gang
-    if request:
+    if count:
         yield request
 
 
-def _dependencies(edges: list[Edge], specs: list[list[_Spec]]) -> list[pb.Dependency]:
-    return [
+def _sequences(request: _Request) -> list[EventSequence]:
+    """Each fits a message as a rule, so the server need not cut it."""
+    sequences = []
+    for submission, events in request:
+        for start in range(0, len(events), MAX_EVENTS):
+            sequences.append(EventSequence(queue=submission.queue, job_set_name=submission.job_set))
+            sequences[-1].MergeFromString(b"".join(events[start : start + MAX_EVENTS]))
+    return sequences
+
+
+def _expanded(data: bytes, job_id: str) -> bytes:
+    submit = pb.SubmitJob.FromString(data)
+    expand_job_id(submit, job_id)
+    return submit.SerializeToString()
+
+
+def _dependencies(edges: list[Edge], specs: list[list[_Spec]]) -> bytes:
+    """To be put after a serialised job, with which they then merge."""
+    after = [
         pb.Dependency(job_id=job_id, on=on)
         for parent, on, _ in edges
         for job_id in ([parent] if isinstance(parent, str) else specs[parent[0]][parent[1]].job_ids)
     ]
+    return pb.SubmitJob(options=pb.JobOptions(after=after)).SerializeToString()

@@ -51,7 +51,15 @@ def split(
 
 def records_of(sequences: Iterable[EventSequence], partitions: int) -> list[Record]:
     """The messages that carry `sequences` on a log with this many partitions."""
-    return [record_of(piece, partitions) for sequence in sequences for piece in split(sequence)]
+    records = []
+    for sequence in sequences:
+        # Measuring a sequence costs as much as serialising it.
+        whole = record_of(sequence, partitions) if 0 < len(sequence.events) <= MAX_EVENTS else None
+        if whole and len(whole.payload) <= MAX_MESSAGE_BYTES:
+            records.append(whole)
+        else:
+            records += [record_of(piece, partitions) for piece in split(sequence)]
+    return records
 
 
 def _runs_that_fit(sequence: EventSequence, max_events: int, room_bytes: int) -> Iterator[list[Event]]:

@@ -83,12 +83,6 @@ def set_job_id(body: Any, job_id: str, prefix: str = "") -> None:
         message.high64, message.low64 = divmod(ulid_number(job_id), 1 << 64)
 
 
-def set_new_job_id(submit: pb.SubmitJob, job_id: str) -> None:
-    """The same, for one of `new_job_ids`."""
-    message, submit.job_id = submit.job_uuid, job_id
-    message.high64, message.low64 = divmod(ulid_number(job_id), 1 << 64)
-
-
 def set_run_id(body: Any, run_id: str, prefix: str = "") -> None:
     """Writes a run id in both forms. Only a UUID has the older one."""
     setattr(body, prefix + "run_id", run_id)
@@ -122,9 +116,7 @@ def new_job_ids() -> Iterator[str]:
     # python-ulid itself counts up within a millisecond, so two of its ids would start ranges that overlap.
     first = ULID.from_bytes(ULID().bytes[:6] + os.urandom(10))
     for block in itertools.count(int(first) // len(_PAIRS)):
-        prefix = ulid_text(block * len(_PAIRS))[:-2]
-        for pair in _PAIRS:
-            yield prefix + pair
+        yield from map(ulid_text(block * len(_PAIRS))[:-2].__add__, _PAIRS)
 
 
 def new_run_seed() -> bytes:

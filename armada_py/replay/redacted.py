@@ -10,7 +10,8 @@ from armada_py.replay.redaction import Redactor
 from armada_py.replay.tape import Tape
 from armada_py.spec.constraints import Taint
 from armada_py.state import snapshot
-from armada_py.state.model import Control, Job, Node, Partition, Queue, Reason, Run, Shape, State
+from armada_py.state.model import Control, Job, Node, Partition, Queue, Reason, Run, State
+from armada_py.state.shapes import Shape
 
 
 def redacted(tape: Tape) -> Tape:

@@ -1,6 +1,7 @@
 """Submitting: check, leave out what is already known by its client id, publish, and name the winners."""
 
 import itertools
+import operator
 import time
 from collections.abc import Container, Sequence
 
@@ -9,7 +10,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
-from armada_py.events import Event, EventSequence, build, ids, pb
+from armada_py.events import EventSequence, build, ids, pb
 from armada_py.events.message import Cursor
 from armada_py.policy.config import config_from
 from armada_py.policy.graph import lookup
@@ -17,7 +18,7 @@ from armada_py.server.core import Core, within_bound
 from armada_py.server.reading import unknown_jobs
 from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
-from armada_py.spec.pods import class_in
+from armada_py.spec.pods import classes_in
 from armada_py.spec.site import apply_settings
 from armada_py.state.model import Control, Job
 from armada_py.state.states import JobState
@@ -36,12 +37,16 @@ def received(serialised: Sequence[bytes], user: str) -> list[EventSequence]:
     except DecodeError as error:
         raise InvalidInputError(f"a sequence does not decode: {error}") from None
     # Only the events are the caller's: the sender, the time and the epoch are for us to say.
-    now = build.dated(Event(), time.time_ns()).created
+    seconds, nanos = divmod(time.time_ns(), build.NS_PER_S)
     for sequence in sequences:
+        job_ids = []
         for event in sequence.events[:]:
-            if not ids.is_job_id(event.submitJob.job_id):
-                raise InvalidInputError(f"not a submit with a ULID for its id: {quoted(event.submitJob.job_id)}")
-            event.created.CopyFrom(now)
+            job_ids.append(event.submitJob.job_id)
+            created = event.created
+            created.seconds, created.nanos = seconds, nanos
+        if not ids.are_job_ids(job_ids):
+            wrong = next(itertools.filterfalse(ids.is_job_id, job_ids))
+            raise InvalidInputError(f"not a submit with a ULID for its id: {quoted(wrong)}")
     return [_sent_by(user, sequence) for sequence in sequences]
 
 
@@ -60,31 +65,32 @@ def check_class_and_pool(core: Core, priority_class: str, pool: str, place: str 
         raise InvalidInputError(place + problem)
 
 
-async def check(core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()) -> None:
+async def check(core: Core, sequences: Sequence[EventSequence], expected: Container[str] = ()) -> bool:
     """Refuses what names something unknown, and notes how the parents that have ended did so.
 
-    `expected` are jobs that the caller is going to submit.
+    `expected` are jobs that the caller is going to submit. Returns whether any job has a client id.
     """
     await core.fresh_state()
     apply_settings(core.backends.settings.jobs, sequences)
-    firsts, parents, numbers = dict[tuple[bytes, str], int](), list[pb.Dependency](), itertools.count()
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
-        for event in sequence.events[:]:
-            body, pool = event.submitJob, ""
-            if body.HasField("options"):
-                pool = body.options.pool
-                parents += body.options.after
-            firsts.setdefault((body.mainObject.pod_spec.pod_spec, pool), next(numbers))
-    for names, number in {(class_in(pod), pool): at for (pod, pool), at in reversed(firsts.items())}.items():
-        check_class_and_pool(core, *names, f"job {number}: ")
+    bodies = [event.submitJob for sequence in sequences for event in sequence.events[:]]
+    pools, parents = [""] * len(bodies), list[pb.Dependency]()
+    for number, body in enumerate(bodies):
+        if body.HasField("options"):
+            pools[number] = body.options.pool
+            parents += body.options.after
+    names = list(zip(classes_in([body.mainObject.pod_spec.pod_spec for body in bodies]), pools, strict=True))
+    for each in dict.fromkeys(names):
+        check_class_and_pool(core, *each, f"job {names.index(each)}: ")
     if parents:
-        own = {event.submitJob.job_id for sequence in sequences for event in sequence.events}
+        own = {body.job_id for body in bodies}
         named = dict.fromkeys(parent.job_id for parent in parents)
         found = await _standings(core, [each for each in named if each not in own and each not in expected])
         for parent in parents if found else ():
             parent.job_id, parent.outcome = found.get(parent.job_id, (parent.job_id, ""))
+    return any(map(operator.attrgetter("deduplication_id"), bodies))
 
 
 async def _standings(core: Core, job_ids: list[str], *, follows_duplicates: bool = True) -> dict[str, tuple[str, str]]:
@@ -112,8 +118,7 @@ async def publish_submits(
     core: Core, sequences: Sequence[EventSequence], expected: Container[str] = (), *, is_paced: bool = True
 ) -> dict[str, str]:
     """Returns the original's id for each job that turns out to be a duplicate."""
-    await check(core, sequences, expected)
-    if not any(event.submitJob.deduplication_id for sequence in sequences for event in sequence.events[:]):
+    if not await check(core, sequences, expected):
         await _publish(core, sequences, is_paced)
         return {}
     # The scheduler would catch a race between two of our own calls too, but its loser would stay on the log.

@@ -108,10 +108,9 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             names.check_client_id(names.member_client_id(self.client_id, max(indexes)) if indexes else self.client_id)
 
     def _check_combinations(self) -> None:
-        if self.retries == 0:
-            for field in _ONLY_WITH_RETRIES:
-                if getattr(self, field):
-                    raise FieldError((field,), "has no effect without retries")
+        if self.retries == 0 and (self.retry_on or self.retry_delay or self.retry_memory_factor):
+            field = next(field for field in _ONLY_WITH_RETRIES if getattr(self, field))
+            raise FieldError((field,), "has no effect without retries")
         if self.array is not None and self.items:
             raise FieldError(("items",), "cannot stand beside array, since each item is a member of one")
         if self.gang and (self.array is not None or self.items):
@@ -182,8 +181,9 @@ def _command(value: object, where: Where) -> str | tuple[str, ...]:
         command: str | tuple[str, ...] = values.as_text(value, where)
         program = value.strip()
     else:
-        words = [value] if isinstance(value, os.PathLike) else values.as_list(value, where, "text or a list of words")
-        command = tuple([values.as_text(word, (*where, index)) for index, word in enumerate(words)])
+        is_path = type(value) is not list and isinstance(value, os.PathLike)  # The second test is the slow one.
+        words = [value] if is_path else values.as_list(value, where, "text or a list of words")
+        command = values.as_texts(words, where)
         program = command[0] if command else ""
     if not program:
         raise FieldError(where, "must not be empty")

@@ -58,7 +58,7 @@ def _range(part: str, text: str, where: Where) -> range:
 def as_items(value: object, where: Where) -> tuple[str, ...]:
     items = values.as_list(value, where)
     _check_count(len(items), where)
-    texts = tuple(values.as_text(item, (*where, index)) for index, item in enumerate(items))
+    texts = values.as_texts(items, where)
     for index, text in enumerate(texts):
         rules.check_item(text, (*where, index))
     return texts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -51,9 +51,19 @@ def pod_in(submit: pb.SubmitJob) -> PodSpec:
     return decode_pod(submit.mainObject.pod_spec.pod_spec) or pod_class()()
 
 
-def class_in(spec: bytes) -> str:
-    """The priority class that a serialised pod names, if any."""
-    return text_of(pod.priorityClassName) if (pod := decode_pod(spec)) else ""
+def classes_in(specs: Iterable[bytes]) -> Iterator[str]:
+    """The priority class that each serialised pod names, if any.
+
+    The class comes after the containers, so a pod that ends as the last did is taken to name the same. Only bytes
+    made for the purpose could deceive this, and the scheduler reads every job for itself.
+    """
+    name, ending = "", None
+    for spec in specs:
+        if ending is None or not spec.endswith(ending):
+            name = text_of(pod.priorityClassName) if (pod := decode_pod(spec)) else ""
+            field = pod_class()(priorityClassName=name).SerializeToString()
+            ending = spec[spec.rfind(field) :] if field in spec else None
+        yield name
 
 
 def text_of(value: str | bytes) -> str:

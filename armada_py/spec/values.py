@@ -62,6 +62,14 @@ def as_text(value: object, where: Where) -> str:
     return str.__str__(text)
 
 
+def as_texts(items: Sequence[object], where: Where) -> tuple[str, ...]:
+    texts: tuple[Any, ...] = tuple(items)
+    for text in texts:
+        if type(text) is not str or not text.isascii() or "\0" in text:
+            return tuple([as_text(item, (*where, index)) for index, item in enumerate(texts)])
+    return texts
+
+
 def as_bool(value: object, where: Where) -> bool:
     result = _BOOLEANS.get(value.lower()) if isinstance(value, str) else value
     if not isinstance(result, bool):
@@ -96,7 +104,7 @@ def _whole_number(value: object, where: Where) -> int:
 
 
 def as_list(value: object, where: Where, expected: str = "a list") -> Sequence[Any]:
-    if isinstance(value, list | tuple) or (isinstance(value, Sequence) and not isinstance(value, str | bytes)):
+    if type(value) is list or (isinstance(value, Sequence) and not isinstance(value, str | bytes)):
         return value
     raise wrong_type(value, where, expected)
 

@@ -17,7 +17,8 @@ from armada_py.events.message import CONTROL_PARTITION, Message
 from armada_py.state import gangs
 from armada_py.state.control import CONTROL_RULES, LEDGER_RULES
 from armada_py.state.lifecycle import NOTES, REPORTS, REQUESTS, SET_REQUESTS
-from armada_py.state.model import MAX_INT, Job, JobSet, Partition, Shape, State, Tombstone
+from armada_py.state.model import MAX_INT, Job, JobSet, Partition, State, Tombstone
+from armada_py.state.shapes import Shape
 from armada_py.state.states import LIVE_JOB_STATES, JobState
 
 _MAX_CACHED_SHAPES = 4096

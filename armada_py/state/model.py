@@ -8,36 +8,12 @@ import msgspec
 from armada_py.events import pb
 from armada_py.events.message import Cursor, Position
 from armada_py.spec.constraints import Taint
-from armada_py.spec.terms import Terms, terms_of
+from armada_py.state.shapes import Shape
 from armada_py.state.states import Cause, JobState, RunState
 
 DEFAULT_QUEUE = "default"
 MAX_INT = (1 << 63) - 1
 """The largest number that snapshots and views can store."""
-
-
-class Shape:
-    """All of a `SubmitJob` but its ids, serialised. Equal jobs share one."""
-
-    __slots__ = ("_terms", "at_most_once", "concurrency_safe", "data")
-
-    def __init__(self, data: bytes, at_most_once: bool, concurrency_safe: bool) -> None:
-        self.data = data
-        self.at_most_once = at_most_once
-        self.concurrency_safe = concurrency_safe
-        self._terms: Terms | None = None
-
-    @property
-    def terms(self) -> Terms:
-        """What the job asks of the scheduler. The fold itself never needs it, so it never decodes a pod spec."""
-        if self._terms is None:
-            self._terms = terms_of(self.data)
-        return self._terms
-
-    @property
-    def outlives_lease(self) -> bool:
-        """Whether a run may go on through any outage, because no second run could do harm or ever be leased."""
-        return self.at_most_once or self.concurrency_safe
 
 
 class JobSet:

@@ -11,7 +11,8 @@ import msgspec
 
 from armada_py.errors import StorageError
 from armada_py.events.message import Position
-from armada_py.state.model import Control, Job, JobSet, Partition, Shape, State, Tombstone
+from armada_py.state.model import Control, Job, JobSet, Partition, State, Tombstone
+from armada_py.state.shapes import Shape
 
 VERSION = 1
 _MAGIC = b"ARMADA-SNAPSHOT\n"

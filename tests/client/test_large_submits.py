@@ -34,10 +34,13 @@ def test_a_job_that_is_too_large_is_refused_after_its_like():
 
 def test_half_a_million_jobs_are_cut_into_requests_that_any_server_takes():
     requests = submitting.requests_for([submitting.Submission("q", "s", [JobSpec("true", array=500_000)])])
-    sizes = [(len(sequence.events), sequence.ByteSize(), sequence.events[-1].submitJob) for [sequence] in requests]
+    sizes = [
+        (sum(len(each.events) for each in request), sum(each.ByteSize() for each in request), request[-1].events[-1])
+        for request in requests
+    ]
     assert sum(count for count, _, _ in sizes) == requests.total == 500_000
     assert max(size for _, size, _ in sizes) < 5 << 20
-    last = sizes[-1][-1]
+    last = sizes[-1][-1].submitJob
     assert (last.array_index, ids.job_id_from(last.job_uuid)) == (499_999, last.job_id)
 
 

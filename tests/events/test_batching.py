@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armada_py.errors import InvalidInputError
-from armada_py.events import EventSequence, build, pb
+from armada_py.events import EventSequence, build, ids, pb, wire
 from armada_py.events.batching import merge, records_of, split
 from armada_py.events.message import partition_of
 
@@ -73,3 +73,10 @@ def test_the_partition_is_that_of_armadas_go_client(key, digest):
 def test_records_are_keyed_by_job_set_alone():
     found = records_of([build.sequence(queue, "ab", [build.cancel_set()], 1) for queue in "qr"], 8)
     assert [(record.partition, record.key) for record in found] == [(1, "ab"), (1, "ab")]
+
+
+@given(st.integers(1, (1 << 128) - 1), st.sampled_from([0, 1, 70, 75, 16_330, 70_000]))
+def test_a_submit_written_by_hand_is_the_one_that_protobuf_writes(number, size):
+    job_id, template = ids.ulid_text(number), pb.SubmitJob(scheduler="x" * size, array_index=0)
+    written = wire.submit_event(job_id, template.SerializeToString())
+    assert EventSequence.FromString(written * 2) == EventSequence(events=[build.submit(job_id, template)] * 2)
