@@ -72,7 +72,7 @@ class Scheduler:
         # that term while they last, for the sake of whoever leads after us.
         term_s, now_s = self._config.lease_timeout_s, self._loop.time()
         config_json = self._state.control.config_json
-        has_renewed = counter > 1 and config_json != Control().config_json  # None does before it has written its term.
+        has_renewed = config_json != Control().config_json  # None does before it has written its term.
         promised_s = config_from(config_json).lease_timeout_s if has_renewed else 0
         self._liveness = Liveness(term_s, now_s, promised_s)
         self._promise_ends_s = now_s + promised_s if promised_s > term_s else math.inf

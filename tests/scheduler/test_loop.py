@@ -7,9 +7,12 @@ import pytest
 from armada_py.errors import StorageError, UnavailableError
 from armada_py.events import Event, build, pb
 from armada_py.events.message import Record
-from armada_py.policy.config import config_from
+from armada_py.log.follower import Follower
+from armada_py.policy.config import SchedulerConfig, config_from
+from armada_py.policy.index import Index
+from armada_py.scheduler import loop
 from armada_py.scheduler.epochs import epoch_after
-from armada_py.scheduler.loop import DeposedError
+from armada_py.scheduler.loop import DeposedError, Scheduler
 from tests.histories import PARTITIONS, START_NS, registered, run_id, submit
 from tests.scheduler.rig import JOB, TERM_S, in_virtual_time
 
@@ -179,6 +182,25 @@ async def test_a_longer_lease_is_honoured_by_every_later_leader_and_then_forgott
     await rig.lead(term_s=10)
     await expires_after_a_fresh_term(rig)
     assert config_from(rig.follower.state.control.config_json).lease_timeout_s == 10
+
+
+@in_virtual_time
+async def test_a_longer_lease_of_a_rival_that_led_while_our_markers_were_on_their_way_is_honoured(rig, monkeypatch):
+    names = iter(["slow", "quick"])
+    monkeypatch.setattr(loop, "epoch_after", lambda counter, _: (counter + 1, next(names)))
+    released = rig.hold_next_append()
+    slow = Scheduler(follower := Follower(rig.log), index := Index(follower.state), SchedulerConfig(lease_timeout_s=10))
+    rig.roles.enter_context(follower.listening(index.update))
+    rig.start(follower.run())
+    taking_over = rig.start(slow.lead())
+    await asyncio.sleep(1)
+    await rig.with_a_leased_job()
+    released.set()
+    await taking_over
+    assert (slow.epoch, rig.scheduler.epoch) == ((1, "slow"), (1, "quick"))
+    rig.running.cancel()
+    rig.start(slow.run())
+    await expires_after_a_fresh_term(rig)
 
 
 @in_virtual_time
