@@ -18,13 +18,14 @@ def cohorts_of(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     """The jobs in their order, with neighbours together if they are alike and none has a tie to anything else."""
     for _, alike in itertools.groupby(jobs, lambda job: job if job.runs or job.client_id else _common(job)):
         cohort = list(alike)
-        if len(cohort) == 1 or _is_plain(cohort[0]):
+        if len(cohort) == 1 or is_plain(cohort[0]):
             yield cohort
         else:
             yield from ([job] for job in cohort)
 
 
-def _is_plain(job: Job) -> bool:
+def is_plain(job: Job) -> bool:
+    """Whether, once it is accepted, it waits for nothing but its turn."""
     terms = job.shape.terms
     is_tied = job.seat or job.reservation or job.not_before_ns
     return not is_tied and terms == Terms(terms.requirements, fail_fast=terms.fail_fast, retries=terms.retries)

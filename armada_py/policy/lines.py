@@ -1,5 +1,6 @@
 """The jobs that could start, in one line for each queue and ask, so that a round reads only the heads."""
 
+import contextlib
 import heapq
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,6 +70,16 @@ class Lines:
             line.latest = standing
         self.entries.update(dict.fromkeys(jobs, line.latest))
         line.add(jobs)
+
+    @contextlib.contextmanager
+    def joined_by(self, asks: Mapping[Job, Ask]) -> Iterator[None]:
+        """For as long as a round decides: only the fold puts a job in line for good."""
+        for job, ask in asks.items():
+            self.put((job,), ask)
+        try:
+            yield
+        finally:
+            self.discard_all(list(asks))
 
     def discard_all(self, jobs: Sequence[Job]) -> None:
         for job in filter(self.entries.__contains__, jobs):

@@ -12,8 +12,8 @@ from armada_py.events.message import CONTROL_PARTITION
 from armada_py.policy import history, orders, outcomes
 from armada_py.policy.admission import Admission
 from armada_py.policy.ahead import leases_ahead
-from armada_py.policy.asks import NEVER
-from armada_py.policy.cohorts import cohorts_of
+from armada_py.policy.asks import NEVER, Ask
+from armada_py.policy.cohorts import cohorts_of, is_plain
 from armada_py.policy.graph import unmet
 from armada_py.policy.index import Index
 from armada_py.policy.ordering import JobOrder
@@ -23,8 +23,11 @@ from armada_py.policy.steps import Step, next_step
 from armada_py.state import gangs
 from armada_py.state.model import Job
 
-POLICY_VERSION = 1
-"""Goes up with any change that could make a recorded round come out differently."""
+POLICY_VERSION = 2
+"""Goes up with any change that could make a recorded round come out differently. Earlier ones can still be run."""
+_PLACES_NEWCOMERS_FROM = 2
+_MAX_NEWCOMERS = 100
+"""So many jobs may be given room in the round that accepts them. For more, a second round costs little."""
 
 MAX_JOBS_PER_PHASE = 2000
 """Keeps a round short. Its events wake the next one, which carries on."""
@@ -41,6 +44,7 @@ class Facts(msgspec.Struct, frozen=True):
     settled: tuple[int, ...]
     first_run_id: bytes
     executors: dict[str, pb.ExecutorStatus] = {}
+    policy_version: int = POLICY_VERSION
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -58,7 +62,8 @@ def decide(index: Index, facts: Facts) -> Plan:
 
 def facts_of(record: pb.Round) -> Facts:
     """The facts with which a recorded round can be run again."""
-    return Facts(record.number, record.now_ns, tuple(record.settled), record.first_run_id, dict(record.executors))
+    settled, executors = tuple(record.settled), dict(record.executors)
+    return Facts(record.number, record.now_ns, settled, record.first_run_id, executors, record.policy_version)
 
 
 class _Round:
@@ -72,6 +77,7 @@ class _Round:
         """The leases of each, which have a message to themselves."""
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
+        self._accepted: list[Job] = []
         self._succeeded: list[Job] = []
         self._unsettled = False
         self._must_remember = bool(index.stranded.numbers)
@@ -86,7 +92,9 @@ class _Round:
         self._follow_the_clock()
         self._give_up_lost_runs()
         self._sample_usage()
-        self._place()
+        with self._index.lines.joined_by(newcomers := self._newcomers()):
+            self._handled.difference_update(newcomers)
+            self._place()
         self._expire_tombstones()
         sequences = self._sequences() if self._events or self._gangs else []
         return Plan(sequences, self._unsettled, self._wake_ns if self._wake_ns < NEVER else None)
@@ -131,6 +139,7 @@ class _Round:
         if admission:
             for jobs, verdict in admission.verdicts():
                 self._handled.update(jobs)
+                self._accepted += jobs if verdict.HasField("jobValidated") else ()
                 build.add_for_each(self._sequence(_address_of(jobs[0])), verdict, [job.id for job in jobs])
             self._unsettled, self._wake_ns = admission.unsettled, admission.wake_ns
             self._must_remember |= admission.strands
@@ -168,6 +177,16 @@ class _Round:
         self._wake_at(due_ns)
         if sample:
             self._control(sample)
+
+    def _newcomers(self) -> dict[Job, Ask]:
+        """All that this round accepts, or none of them, so that no job overtakes one that came with it."""
+        jobs = self._accepted
+        if self._facts.policy_version < _PLACES_NEWCOMERS_FROM or len(jobs) > _MAX_NEWCOMERS:
+            return {}
+        # An executor that has just been heard from gets work only in the next round.
+        if self._facts.executors or not all(is_plain(job) and job.submitted_ns for job in jobs):
+            return {}
+        return {job: self._index.asks.of(job, job.memory_milli) for job in jobs}
 
     def _place(self) -> None:
         index = self._index
@@ -229,7 +248,7 @@ class _Round:
         pieces = list(self._pieces())
         record = pb.Round(
             number=facts.number,
-            policy_version=POLICY_VERSION,
+            policy_version=facts.policy_version,
             now_ns=facts.now_ns,
             positions=[partition.ordinal for partition in self._state.partitions],
             settled=facts.settled,

@@ -90,6 +90,11 @@ class _Teller:
         if len(self._unindexed) >= 1000:
             self._update_index()
         if job in folded.changes:
+            # In Armada's logs of 2023 the lease is the only verdict.
+            verdicts = (event.jobValidated.job_id for event in folded.sequence().events)
+            if job.validated and not self._was.validated and (not job.runs or job.id in verdicts):
+                seat = job.seat
+                self._tell(f"accepted, as rank {seat.rank} in a gang of {seat.size}" if seat else "accepted")
             self._tell(*_news(self._was, job))
             self._was = _copy(job)
             self._look_ns, self._reason = 0, self._reason if job.state is JobState.QUEUED else ""
@@ -149,8 +154,6 @@ def _submitted(job: Job) -> str:
 
 
 def _news(was: Job, job: Job) -> Iterator[str]:
-    if job.validated and not was.validated and not job.runs:
-        yield f"accepted, as rank {job.seat.rank} in a gang of {job.seat.size}" if job.seat else "accepted"
     if job.priority != was.priority:
         yield f"its priority is changed to {job.priority}{f' by {job.reprioritised_by}' * bool(job.reprioritised_by)}"
     places, had = (each.reservation.places if each.reservation else () for each in (job, was))

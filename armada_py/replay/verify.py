@@ -144,7 +144,7 @@ class _Verifier:
 
     def _check_decisions(self, parts: list[_Part]) -> None:
         record = parts[0].sequence.round
-        if record.policy_version == POLICY_VERSION:
+        if 1 <= record.policy_version <= POLICY_VERSION:
             self._tally["run again"] += 1
             expected = decide(self._index, facts_of(record)).sequences
             self._findings += itertools.islice(filter(None, (_compare(part, expected) for part in parts)), 1)

@@ -68,6 +68,12 @@ def test_the_log_and_its_export_replay(sample, expected, name):
     assert states == {"queued", "running", "succeeded", "failed", "cancelled", "rejected"}
 
 
+def test_every_round_comes_out_as_its_release_decided_it(sample):
+    verification = json_of("replay", "--verify", sample / "whole.export")
+    assert (verification["ok"], verification["notes"]) == (True, [])
+    assert verification["rounds"]
+
+
 @pytest.mark.parametrize("name", ["trimmed", "trimmed.export"])
 def test_a_trimmed_log_and_its_export_hold_the_live_jobs(sample, expected, name):
     replayed = json_of("replay", sample / name)

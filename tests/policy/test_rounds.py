@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import pytest
 from armada_client.armada.submit_pb2 import Queue
 from hypothesis import given, settings
+from msgspec.structs import replace
 
 from armada_py.events import Event, EventSequence, build, pb
 from armada_py.policy import rounds
@@ -148,16 +149,32 @@ def test_an_unknown_queue_rejects_a_job_only_once_the_log_has_been_read_past_it(
     cluster.publish(submit(3), queue="never")
     assert cluster.round().unsettled
     assert [(job.validated, job.state) for job in cluster.jobs.values()] == [
-        (True, "queued"),
+        (True, "leased"),
         (False, "rejected"),
         (False, "queued"),
     ]
 
 
-def test_a_job_is_leased_only_after_the_verdict_on_it_is_on_the_log(cluster):
+def test_a_job_is_leased_in_the_message_that_accepts_it_and_deciding_leaves_no_trace(cluster):
     cluster.publish(submit(1))
-    found = [kinds(each for _, each in cluster.round().sequences) for _ in range(3)]
-    assert found == [["jobValidated"], ["jobRunLeased"], []]
+    [(_, sequence)] = decide(cluster.index, cluster.facts()).sequences
+    assert kinds([sequence]) == ["jobValidated", "jobRunLeased"]
+    assert not cluster.index.lines.entries
+
+
+def test_a_round_of_the_first_policy_leases_only_what_the_log_has_accepted(cluster):
+    cluster.publish(submit(1))
+    plans = [cluster.carry_out(decide(cluster.index, replace(cluster.facts(), policy_version=1))) for _ in range(3)]
+    assert [kinds(each for _, each in plan.sequences) for plan in plans] == [["jobValidated"], ["jobRunLeased"], []]
+    assert plans[0].sequences[0][1].round.policy_version == 1
+
+
+def test_no_newcomer_overtakes_one_that_came_with_it_and_needs_a_second_round(cluster):
+    [node] = cluster.index.nodes.rooms
+    cpus = node.node.capacity_milli["cpu"] // 1000
+    cluster.publish(submit(1, cpu=cpus, priority=2), submit(2, cpu=cpus, priority=1, lifetime=60))
+    cluster.settle()
+    assert [job.state for job in cluster.jobs.values()] == ["queued", "leased"]
 
 
 def test_what_bypassed_the_api_is_checked_all_the_same(cluster):
@@ -203,7 +220,7 @@ def test_a_round_is_bounded_and_the_next_carries_on(cluster, monkeypatch):
     monkeypatch.setattr(rounds, "MAX_JOBS_PER_PHASE", 2)
     cluster.publish(*(submit(number, cpu="100m") for number in range(1, 6)))
     written = [Counter(kinds([sequence])) for sequence in cluster.settle()]
-    assert [(each["jobValidated"], each["jobRunLeased"]) for each in written] == [(2, 0), (2, 2), (1, 2), (0, 1)]
+    assert [(each["jobValidated"], each["jobRunLeased"]) for each in written] == [(2, 2), (2, 2), (1, 1)]
 
 
 def calls_in(function):

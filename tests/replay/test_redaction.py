@@ -71,7 +71,7 @@ def test_nothing_that_a_user_or_an_operator_wrote_is_left():
     )
     events = [build.submit(job_id(number), template) for number, template in enumerate(templates(spec), 1)]
     cluster.publish(*events, queue=word("queue"), job_set=word("set"), user=word("user"))
-    cluster.publish(*events[:1], queue=word("missing"))
+    cluster.publish(build.submit(job_id(9), events[0].submitJob), queue=word("missing"))
     cluster.settle()
     [(job, run)] = cluster.live_runs
     cluster.about(job, build.run_failed(job.id, run.id, error_for(Cause.ERROR, word("error"), node=word("node"))))

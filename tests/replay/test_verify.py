@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from armada_py.events import EventSequence, build
 from armada_py.events.message import Record
-from armada_py.policy.rounds import decide
+from armada_py.policy.rounds import POLICY_VERSION, decide
 from armada_py.replay.verify import verify
 from tests.commands import ROOT, armada
 from tests.histories import (
@@ -93,7 +93,7 @@ def test_a_whole_round_that_is_missing_is_found(night):
     assert not verify(tape).ok
 
 
-@pytest.mark.parametrize("version", [1, 99])
+@pytest.mark.parametrize("version", [POLICY_VERSION, 99])
 def test_an_overcommitted_node_is_found_whichever_policy_decided(version):
     cluster = Cluster()
     cluster.control(registered("n1", cpu=2))
@@ -110,7 +110,7 @@ def test_an_overcommitted_node_is_found_whichever_policy_decided(version):
         position,
         f'node "n1" is overcommitted: with job {job_id(3)}, runs hold 3 cpu of its 2',
     )
-    assert len(others) == (version == 1)
+    assert len(others) == (version == POLICY_VERSION)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_round_that_a_crash_cut_short_and_a_deposed_leaders_late_round_are_no_
     cluster = Cluster()
     cluster.control(registered("n1", cpu=9))
     for number, job_set in enumerate("st", 1):
-        cluster.publish(submit(number), job_set=job_set)
+        cluster.publish(submit(number, lifetime=60), job_set=job_set)  # So that accepting takes a round of its own.
 
     def lead(counter):
         for partition in range(3):
