@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from tests.rigs.airflow import Airflow
+from tests.rigs.kubernetes import Kubernetes
 from tests.rigs.postgres import Postgres
 from tests.rigs.pulsar import Broker
 from tests.rigs.service import RigError
@@ -18,6 +19,7 @@ from tests.rigs.service import RigError
 _SERVICES = {
     "pulsar": lambda folder, options: Broker(folder, full_jit=options.full_jit),
     "postgres": lambda folder, options: Postgres(folder),
+    "kubernetes": lambda folder, options: Kubernetes(folder),
     "airflow": lambda folder, options: Airflow(),
 }
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -6,7 +6,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-_VARIABLES = {"pulsar": "PULSAR_URL", "postgres": "POSTGRES_URL", "airflow": "AIRFLOW_PYTHON"}
+_VARIABLES = {
+    "pulsar": "PULSAR_URL",
+    "postgres": "POSTGRES_URL",
+    "kubernetes": "KUBERNETES_URL",
+    "airflow": "AIRFLOW_PYTHON",
+}
 
 
 def needs(name):
