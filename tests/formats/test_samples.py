@@ -69,7 +69,7 @@ def test_the_log_and_its_export_replay(sample, expected, name):
 
 
 def test_every_round_comes_out_as_its_release_decided_it(sample):
-    verification = json_of("replay", "--verify", sample / "whole.export")
+    verification = json_of("replay", "--verify", sample / "whole.export")["verification"]
     assert (verification["ok"], verification["notes"]) == (True, [])
     assert verification["rounds"]
 
