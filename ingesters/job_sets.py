@@ -12,10 +12,14 @@ from armada_py.views.tables import JOB_SETS, JOB_SETS_MIGRATIONS, QUEUE_COUNTS
 
 def project(batch: Sequence[Folded]) -> Iterator[Write]:
     moves: dict[tuple[str, str], Counter[JobState | None]] = defaultdict(Counter)
-    for job, before in changed_jobs(batch).items():
-        counts = moves[job.job_set.queue, job.job_set.name]
-        counts[before] -= 1
-        counts[None if job.duplicate_of else job.state] += 1
+    steps = [
+        (job.job_set, before, None if job.ending and job.duplicate_of else job.state)
+        for job, before in changed_jobs(batch).items()
+    ]
+    for (job_set, before, after), count in Counter(steps).items():
+        counts = moves[job_set.queue, job_set.name]
+        counts[before] -= count
+        counts[after] += count
     rows = [(*key, *(counts[state] for state in JobState)) for key, counts in moves.items()]
     yield JOB_SETS, rows
     yield QUEUE_COUNTS, [(queue, *counts) for queue, _, *counts in rows]

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from armada_py.state.fold import Folded
 from armada_py.views.projection import Projection, Write
-from armada_py.views.rows import changed_jobs, digest_of, job_row
+from armada_py.views.rows import changed_jobs, digests_of, job_values
 from armada_py.views.tables import JOBS, JOBS_MIGRATIONS, SHAPES
 
 
 def project(batch: Sequence[Folded]) -> Iterator[Write]:
     jobs = changed_jobs(batch)
-    shapes = dict.fromkeys(job.shape.data for job, before in jobs.items() if before is None)
-    yield SHAPES, [(digest_of(data), data) for data in shapes]
-    yield JOBS, [job_row(job) for job in jobs]
+    data = {shape: shape.data for shape in {job.shape for job in jobs}}
+    digests = dict(zip(data, map(digests_of, data.values()), strict=True))
+    new = {job.shape for job, before in jobs.items() if before is None}
+    yield SHAPES, [(digests[shape][0], data[shape]) for shape in new]
+    yield JOBS, [job_values(job, digests[job.shape]) for job in jobs]
 
 
 projection = Projection("jobs", (JOBS, SHAPES), JOBS_MIGRATIONS, project)

@@ -1,5 +1,6 @@
 """What a projection is. Ours and third parties' are found through the entry-point group `armada_py.projections`."""
 
+import itertools
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from importlib import metadata
@@ -106,6 +107,9 @@ def _without_surrogates(text: str) -> str:
 
 def _one_for_each_key(table: Table, rows: list[Row]) -> list[Row]:
     key_of = operator.itemgetter(*map(table.columns.index, table.key))
+    ordered = sorted(rows, key=key_of)
+    if not any(itertools.starmap(operator.eq, itertools.pairwise(map(key_of, ordered)))):
+        return ordered
     merged = {key_of(row): row for row in (reversed(rows) if table.merge == "keep" else rows)}
     if table.merge == "add" and len(merged) < len(rows):
         merged = {}

@@ -3,20 +3,24 @@
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from armada_py.events import pb
-from armada_py.state.fold import Folded
+from armada_py.state.fold import Folded, states_before
 from armada_py.state.model import NO_RESULT, Job
 from armada_py.state.states import JobState, RunState
 from armada_py.views.tables import JobRow, RunRow
 
+_URI_TAG = pb.SubmitJob(external_job_uri="?").SerializeToString()[:-2]
+_STATE_NAMES = {state: state.value for state in (*JobState, *RunState)}
+
+Digests = tuple[bytes, bytes | None]
+"""Of a shape, and of the external URI in it."""
+
 
 def changed_jobs(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
     """Every job that the batch changed, with its state before the batch, or None if it is new."""
-    changed: dict[Job, JobState | None] = {}
-    for folded in reversed(batch):  # So that the earliest state is the one that stays.
-        changed.update(folded.changes)
-    return changed
+    return states_before(batch)
 
 
 def digest_of(data: bytes) -> bytes:
@@ -24,19 +28,26 @@ def digest_of(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=16).digest()
 
 
-@functools.lru_cache(maxsize=256)
-def _digests(shape: bytes) -> tuple[bytes, bytes | None]:
-    uri = pb.SubmitJob.FromString(shape).external_job_uri
+def digests_of(shape: bytes) -> Digests:
+    uri = pb.SubmitJob.FromString(shape).external_job_uri if _URI_TAG in shape else ""
     return digest_of(shape), digest_of(uri.encode()) if uri else None
 
 
+_recent_digests = functools.lru_cache(maxsize=256)(digests_of)
+
+
 def job_row(job: Job) -> JobRow:
+    return JobRow._make(job_values(job, _recent_digests(job.shape.data)))
+
+
+def job_values(job: Job, digests: Digests) -> tuple[Any, ...]:
+    """A `JobRow` as a plain tuple, which takes half as long to make."""
     run = job.runs[-1] if job.runs else None
     if len(job.runs) > 1:  # Of concurrent runs, the one that succeeded need not be the last.
         run = next((each for each in job.runs if each.state is RunState.SUCCEEDED), run)
     result = run.result if run else NO_RESULT
     job_set, ending = job.job_set, job.ending
-    return JobRow(
+    return (
         job.id,
         job_set.partition,
         job.ordinal,
@@ -45,8 +56,9 @@ def job_row(job: Job) -> JobRow:
         job.owner,
         job.client_id,
         job.array_index,
-        *_digests(job.shape.data),
-        str(job.state),
+        digests[0],
+        digests[1],
+        _STATE_NAMES[job.state],
         job.priority,
         len(job.runs),
         run.node if run else "",
@@ -58,7 +70,7 @@ def job_row(job: Job) -> JobRow:
         ending.cause.value if ending else "",
         ending.message if ending else "",
         ending.by if ending else "",
-        job.duplicate_of,
+        job.duplicate_of if ending else "",
         job.submitted_ns,
         run.started_ns if run else 0,
         job.changed_ns,
@@ -79,7 +91,7 @@ def run_rows(job: Job) -> Iterator[RunRow]:
             run.executor,
             run.node,
             run.pool,
-            str(run.state),
+            _STATE_NAMES[run.state],
             result.exit_code,
             result.signal,
             result.peak_memory_bytes,
