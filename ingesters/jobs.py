@@ -9,7 +9,7 @@ from armada_py.views.tables import JOBS, JOBS_MIGRATIONS, SHAPES
 
 
 def project(batch: Sequence[Folded]) -> Iterator[Write]:
-    jobs = changed_jobs(batch)
+    jobs = changed_jobs([folded for folded in batch if not folded.only_accepts])
     data = {shape: shape.data for shape in {job.shape for job in jobs}}
     digests = dict(zip(data, map(digests_of, data.values()), strict=True))
     new = {job.shape for job, before in jobs.items() if before is None}

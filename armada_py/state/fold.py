@@ -5,18 +5,19 @@ interleaving of the partitions gives the same result.
 """
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from google.protobuf.message import DecodeError
 
-from armada_py.events import Event, EventSequence, pb
+from armada_py.events import Event, EventSequence, columns, pb
 from armada_py.events.build import NS_PER_S
 from armada_py.events.ids import job_id_from, job_id_in
 from armada_py.events.message import CONTROL_PARTITION, Message
 from armada_py.state import gangs
 from armada_py.state.control import CONTROL_RULES, LEDGER_RULES
-from armada_py.state.lifecycle import NOTES, REPORTS, REQUESTS, SET_REQUESTS
+from armada_py.state.lifecycle import NOTES, REPORTS, REQUESTS, SET_REQUESTS, accept_like
 from armada_py.state.model import MAX_INT, Job, JobSet, Partition, State, Tombstone
 from armada_py.state.shapes import Shape
 from armada_py.state.states import LIVE_JOB_STATES, JobState
@@ -43,6 +44,8 @@ class Folded(msgspec.Struct, gc=False):
     """Whether none of it counts: it does not decode, or a newer leader had fenced its writer off."""
     problem: str = ""
     """Something that an operator should hear about."""
+    only_accepts: bool = False
+    """If set, all that it did was to let new jobs wait for room, which changes nothing that a listing shows."""
 
     def sequence(self) -> EventSequence:
         """The message with only the events that count."""
@@ -77,8 +80,8 @@ def as_if_submitted(state: State) -> list[Folded]:
     ]
 
 
-def states_before(batch: list[Folded]) -> dict[Job, JobState | None]:
-    """The jobs that the batch changed, each with its state before all of it."""
+def states_before(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
+    """The jobs that the batch changed, each with its state before all of it, or None if it is new."""
     before: dict[Job, JobState | None] = {}
     for folded in reversed(batch):
         before.update(folded.changes)
@@ -109,18 +112,31 @@ class _Step:
         self._folded = Folded(message, *key)
 
     def run(self) -> Folded:
-        folded, job_set, user = self._folded, self._job_set, self._user
-        jobs, changes = job_set.jobs, folded.changes
+        folded, job_set, events = self._folded, self._job_set, self._sequence.events
+        jobs = job_set.jobs
         was_empty = not jobs
         if was_empty and len((job_set.queue + job_set.name).encode()) > _MAX_NAMES_BYTES:
             return Folded(folded.message, void=True, problem="its queue and job set are too long to answer")
+        if len(events) < columns.MIN_EVENTS:
+            self._one_by_one(events[:], 0)  # A slice iterates faster than the field.
+        elif not self._first_and_its_like():
+            self._one_by_one(events[1:], 1)
+        if was_empty and jobs:
+            self._partition.job_sets[job_set.queue, job_set.name] = job_set
+        elif not was_empty and not jobs:
+            del self._partition.job_sets[job_set.queue, job_set.name]
+        return folded
+
+    def _one_by_one(self, events: list[Event], start: int) -> None:
+        folded, user = self._folded, self._user
+        jobs, changes = self._job_set.jobs, folded.changes
         last_ns = 0
-        for index, event in enumerate(self._sequence.events[:]):  # A slice iterates faster than the field.
+        for index, event in enumerate(events, start):
             kind: Any = event.WhichOneof("event")
-            at_ns = time_of(event)
-            if at_ns == last_ns:
-                at_ns = last_ns  # A batch's jobs then share one object for their time.
-            last_ns = at_ns
+            created = event.created
+            at_ns = created.seconds * NS_PER_S + created.nanos  # This is `time_of`, without the call.
+            # A batch's jobs share one object for their time.
+            at_ns = last_ns = last_ns if at_ns == last_ns else at_ns if 0 <= at_ns <= MAX_INT else 0
             # Nearly all of a log is reports, so they are handled in line.
             if rule := REPORTS.get(kind):
                 body = getattr(event, kind)
@@ -139,11 +155,43 @@ class _Step:
             elif self._submit(event.submitJob, at_ns) if kind == "submitJob" else self._other(event, kind, at_ns):
                 continue
             folded.passed_over.append(index)
-        if was_empty and jobs:
-            self._partition.job_sets[job_set.queue, job_set.name] = job_set
-        elif not was_empty and not jobs:
-            del self._partition.job_sets[job_set.queue, job_set.name]
-        return folded
+
+    def _first_and_its_like(self) -> bool:
+        """Folds the first event, and all the others too if they plainly do the same to other jobs. Says whether."""
+        sequence, payload, changes = self._sequence, self._folded.message.payload, self._folded.changes
+        event = sequence.events[0]
+        submits = columns.like_submits(sequence, payload) if event.HasField("submitJob") else None
+        verdicts = columns.like_verdicts(sequence, payload) if event.HasField("jobValidated") else None
+        self._one_by_one([event], 0)
+        if len(changes) != 1 or (first := next(iter(changes))).client_id or first.seat:
+            return False
+        return self._submit_like(first, submits) if submits else bool(verdicts and self._accept_like(first, verdicts))
+
+    def _submit_like(self, first: Job, submits: columns.Submits) -> bool:
+        partition, (job_ids, pods, indexes) = self._partition, submits
+        around = first.shape.data.split(pods[0])
+        are_new = partition.jobs.keys().isdisjoint(job_ids[1:]) and partition.tombstones.keys().isdisjoint(job_ids)
+        # Ids of one size in bytes may differ in characters, so the first's length only vouches for itself in ASCII.
+        if not (are_new and first.id.isascii() and len(set(job_ids)) == len(job_ids) and len(around) == 2):
+            return False
+        flags = first.shape.at_most_once, first.shape.concurrency_safe
+        shapes = {pod: self._shared_shape(pod.join(around), *flags) for pod in dict.fromkeys(pods)}
+        jobs = {
+            job_id: msgspec.structs.replace(first, id=job_id, shape=shapes[pod], array_index=index)
+            for job_id, pod, index in zip(job_ids[1:], pods[1:], indexes[1:], strict=True)
+        }
+        partition.jobs.update(jobs)
+        self._job_set.jobs.update(jobs)
+        self._folded.changes.update(dict.fromkeys(jobs.values()))
+        return True
+
+    def _accept_like(self, first: Job, job_ids: list[str]) -> bool:
+        jobs = {job: job.state for job in map(self._job_set.jobs.get, job_ids[1:]) if job}
+        if len(jobs) < len(job_ids) - 1 or not accept_like(first, jobs):
+            return False
+        self._folded.changes.update(jobs)
+        self._folded.only_accepts = first.submitted_ns == first.changed_ns
+        return True
 
     def _submit(self, body: pb.SubmitJob, at_ns: int) -> bool:
         partition = self._partition
@@ -174,13 +222,15 @@ class _Step:
             body.ClearField("deduplication_id")
         if has_array_index:
             body.ClearField("array_index")
-        data = body.SerializeToString(deterministic=True)
+        return self._shared_shape(body.SerializeToString(deterministic=True), body.atMostOnce, body.concurrencySafe)
+
+    def _shared_shape(self, data: bytes, at_most_once: bool, concurrency_safe: bool) -> Shape:
         shapes = self._state.shapes
         shape = shapes.get(data)
         if shape is None:
             if len(shapes) >= _MAX_CACHED_SHAPES:
                 shapes.clear()
-            shape = shapes[data] = Shape(data, body.atMostOnce, body.concurrencySafe)
+            shape = shapes[data] = Shape(data, at_most_once, concurrency_safe)
         return shape
 
     def _file(self, job: Job) -> None:

@@ -7,7 +7,7 @@ A rule takes the job, the event's body, its time and its sender, and says whethe
 runs; the scheduler ends or requeues the job in a later event, and until then the job keeps its last state.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from armada_py.events import pb
@@ -71,6 +71,16 @@ def _validated(job: Job, body: pb.JobValidated, at_ns: int, _user: str) -> bool:
         job.seat = Seat(body.seat.gang, body.seat.rank, body.seat.size)
     if originals := body.originals:
         job.originals = tuple(sorted(originals.items()))
+    return True
+
+
+def accept_like(first: Job, jobs: Collection[Job]) -> bool:
+    """Gives the jobs the verdict that `first`, which is in no gang, has just had; unless one needs more thought."""
+    if any([job.validated or job.client_id or not job.submitted_ns for job in jobs]):  # noqa: C419 - twice as quick
+        return False
+    not_before_ns, originals = first.not_before_ns, first.originals
+    for job in jobs:
+        job.validated, job.not_before_ns, job.originals = True, not_before_ns, originals
     return True
 
 

@@ -2,11 +2,11 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from armada_py.events import pb
-from armada_py.state.fold import Folded, states_before
+from armada_py.state.fold import states_before
 from armada_py.state.model import NO_RESULT, Job
 from armada_py.state.states import JobState, RunState
 from armada_py.views.tables import JobRow, RunRow
@@ -17,10 +17,7 @@ _STATE_NAMES = {state: state.value for state in (*JobState, *RunState)}
 Digests = tuple[bytes, bytes | None]
 """Of a shape, and of the external URI in it."""
 
-
-def changed_jobs(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
-    """Every job that the batch changed, with its state before the batch, or None if it is new."""
-    return states_before(batch)
+changed_jobs = states_before
 
 
 def digest_of(data: bytes) -> bytes:
