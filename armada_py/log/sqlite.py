@@ -178,7 +178,6 @@ class SqliteLog:
             while self._waiting:
                 group, self._waiting = self._waiting, []
                 outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
-                self._wake_followers()
                 for (_, stored), outcome in zip(group, outcomes, strict=True):
                     if stored.cancelled():
                         continue
@@ -186,6 +185,7 @@ class SqliteLog:
                         stored.set_exception(outcome)
                     else:
                         stored.set_result(outcome)
+                self._wake_followers()  # Second, so that a client has its answer, and works on, during the fold.
         finally:
             self._committer = None
 
