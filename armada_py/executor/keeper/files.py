@@ -11,6 +11,8 @@ SOCKET = "keeper.socket"
 JOURNAL = "keeper.journal"
 RESULTS = "keeper.results"
 ERRORS = "keeper.log"
+SPARE = "keeper.spare"
+WORK = "work"
 
 
 def make_workdir(folder: Path, run_id: str) -> Path:
@@ -29,7 +31,7 @@ def remove_workdir_if_empty(folder: Path, run_id: str) -> None:
 
 
 def _workdir(folder: Path, run_id: str) -> Path:
-    return folder / f"work/{file_name(run_id)}"
+    return folder / f"{WORK}/{file_name(run_id)}"
 
 
 def open_private(path: Path, flags: int) -> int:

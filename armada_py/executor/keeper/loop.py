@@ -32,6 +32,7 @@ from armada_py.executor.keeper.messages import (
 )
 from armada_py.executor.keeper.results import Result, load_results, save_results
 from armada_py.executor.keeper.run import Run
+from armada_py.executor.keeper.workdirs import Workdirs
 from armada_py.executor.output import OutputWriter
 
 _FOLDER_CHECK_S = 0.5
@@ -47,6 +48,7 @@ class Loop:
         self._lease = Lease(deadline=-math.inf, now=0.0)
         self._runs: dict[str, Run] = {}
         self._lanes = Lanes()
+        self._workdirs = Workdirs(folder)
         self._results: dict[str, Result] = {}
         self._forget_when_over: set[str] = set()
         self._check_folder_at = -math.inf
@@ -70,6 +72,7 @@ class Loop:
             raise
         finally:
             if self._owns_folder():
+                self._workdirs.remove_spares()
                 save_results(self._folder, self._results)
                 (self._folder / files.SOCKET).unlink(missing_ok=True)
 
@@ -148,7 +151,7 @@ class Loop:
 
     def _begin(self, start: Start, now: float) -> Run:
         writer = OutputWriter(self._folder, start.run_id, start.output_limit_bytes, time.time_ns)
-        run = self._runs[start.run_id] = Run(start, self._folder, self._forest, Capture(self._selector, writer), now)
+        run = self._runs[start.run_id] = Run(start, self._workdirs, self._forest, Capture(self._selector, writer), now)
         return run
 
     def _advance(self, run: Run) -> None:

@@ -3,17 +3,18 @@
 import math
 import signal
 import time
-from pathlib import Path
 from typing import NamedTuple
 
-from armada_py.executor.keeper import files
 from armada_py.executor.keeper.capture import Capture
 from armada_py.executor.keeper.forest import Forest
 from armada_py.executor.keeper.lease import Lease
 from armada_py.executor.keeper.messages import Cause, Command, Ended, Start
 from armada_py.executor.keeper.spawn import SpawnError
 from armada_py.executor.keeper.tree import Tree
+from armada_py.executor.keeper.workdirs import Workdirs
 from armada_py.executor.output import STDERR, STDOUT
+
+_BRIEF_S = 0.1
 
 
 class _Verdict(NamedTuple):
@@ -26,11 +27,12 @@ class _Verdict(NamedTuple):
 
 
 class Run:
-    def __init__(self, start: Start, folder: Path, forest: Forest, capture: Capture, now: float) -> None:
+    def __init__(self, start: Start, workdirs: Workdirs, forest: Forest, capture: Capture, now: float) -> None:
         self.start = start
         self.capture = capture
         self.started_ns = 0
-        self._folder = folder
+        self._workdirs = workdirs
+        self._began_at = now
         self._forest = forest
         self._timeout_at = now + start.timeout_s if start.timeout_s > 0 else math.inf
         self._grace_s = start.grace_s if start.grace_s > 0 else 0.0
@@ -75,7 +77,7 @@ class Run:
         cause, message, container, tree, exit_code = self._verdict
         self.capture.finish()
         if self._own_workdir:
-            files.remove_workdir_if_empty(self._folder, self.start.run_id)
+            self._workdirs.give_up(self.start.run_id, was_brief=time.monotonic() < self._began_at + _BRIEF_S)
         signal_number = 0
         if tree and tree.status is not None:
             signal_number = max(-tree.status, 0)
@@ -149,7 +151,7 @@ class Run:
 
     def _workdir(self) -> str:
         try:
-            self._own_workdir = self._own_workdir or str(files.make_workdir(self._folder, self.start.run_id))
+            self._own_workdir = self._own_workdir or self._workdirs.make(self.start.run_id)
         except OSError as error:
             raise SpawnError(f"its working folder could not be made: {error.strerror}") from error
         return self._own_workdir
