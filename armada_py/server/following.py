@@ -84,10 +84,10 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
     past_runs = [] if job else await get_runs(core, calls.GetRuns(request.job_id), user)
 
     def run_ids() -> list[tuple[str, str]]:
-        """Each with its executor."""
-        return (
-            [(run.id, run.executor) for run in job.runs] if job else [(run.run_id, run.executor) for run in past_runs]
-        )
+        """Each with its executor. A lease that may yet be withdrawn is no attempt so far."""
+        if job:
+            return [(run.id, run.executor) for run in job.runs if not run.is_waiting]
+        return [(run.run_id, run.executor) for run in past_runs]
 
     def may_grow(attempt: int) -> bool:
         """Whether more output may come for this attempt, which need not have begun."""

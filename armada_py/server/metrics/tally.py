@@ -62,8 +62,9 @@ class Tally:
                 for run in job.runs if job.shape.concurrency_safe else job.runs[-1:] if before is not _QUEUED else ():
                     if run.ending:
                         self.run_failures[run.ending.cause] += 1
-            elif state is _QUEUED and before and not job.shape.concurrency_safe and (ending := job.runs[-1].ending):
-                self.run_failures[ending.cause] += 1
+            elif state is _QUEUED and before and not job.shape.concurrency_safe:
+                # A job whose lease was withdrawn is queued again with no run.
+                self.run_failures.update(run.ending.cause for run in job.runs[-1:] if run.ending)
 
 
 def _wait_s(job: Job) -> float:
