@@ -3,7 +3,7 @@
 Removing a folder can wait on the disk for longer than such a run takes, and renaming one does not.
 """
 
-# ruff: noqa: PTH - this runs for every job, and Path objects cost more than the system calls
+# ruff: noqa: PTH104, PTH208 - this runs for every job, and Path objects cost more than the system calls
 
 import contextlib
 import os
