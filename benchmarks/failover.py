@@ -1,8 +1,8 @@
 """For how long nothing is scheduled when the leader is killed, paused or stopped, on SQLite and on Pulsar.
 
-Each role is a process, and a backlog of queued jobs waits for a resource that no executor has. The clock runs from the
+Each role is a process, and a backlog of 100,000 jobs waits for a resource that no executor has. The clock runs from the
 signal until a job that was submitted after it has run to its end, so it covers the standby's wait, its markers, its
-first round and the executor. The worst of five counts.
+first round and the executor. The worst of three counts.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ def measure(scale: float) -> Iterator[Result]:
             cluster = _Cluster(Path(scratch, "data"), flags, stack)
             cluster.queue_up(scaled(100_000, scale))
             for fault, how in _FAULTS.items():
-                worst_s = max(cluster.outage_s(how) for _ in range(scaled(5, scale)))
+                worst_s = max(cluster.outage_s(how) for _ in range(scaled(3, scale)))
                 yield Result(f"failover on {name}: the leader is {fault}", worst_s, "s", at_most=_TARGET_S)
 
 

@@ -1,9 +1,11 @@
-"""The fold against its floor: decoding the same messages with protobuf, and reading each event's job id.
+"""The fold, against its floor: decoding the same messages with protobuf and reading each event's job id.
 
-The log holds whole lives, of seven events each, in 100 job sets. It is folded once in the large messages that a busy
-cluster writes, and once with a message for every event. The loops count CPU time, and the best of three is reported.
+The log holds whole lives, of seven events each, in 100 job sets: 100,000 jobs in the large messages that a busy cluster
+writes, and 10,000 with a message for every event. Parsing in C with no field read is shown for scale. The loops count
+CPU time, and there are five rounds.
 """
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,26 +19,33 @@ from armada_py.spec.submit import templates
 from armada_py.state.fold import fold
 from armada_py.state.model import State
 from armada_py.state.states import JobState
+from armada_py.supervision import collect_garbage_rarely
+from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
+from benchmarks.turns import Series, in_turns
 
 JOB_SETS = 100
 _EVENTS_PER_LIFE = 7
-_REPEATS = 3
 
 
 def measure(scale: float) -> Iterator[Result]:
-    ours, bare, parser = _rates(scaled(1000, scale), MAX_EVENTS)
-    yield Result("fold, 1,000 events to a message", ours, "events/s", baseline=("bare decode", bare), at_least=0.15)
-    yield Result("the same, against C alone", ours, "events/s", baseline=("parsing, no field read", parser))
-    ours, bare, _ = _rates(scaled(100, scale), 1)
-    yield Result("fold, one event to a message", ours, "events/s", baseline=("bare decode", bare), at_least=0.15)
+    collect_garbage_rarely()
+    for size, jobs_per_set, events_per_message in (("1,000 events", 1000, MAX_EVENTS), ("one event", 100, 1)):
+        jobs = JOB_SETS * scaled(jobs_per_set, scale)
+        messages = list(log_of_lives(jobs // JOB_SETS, events_per_message))
+        check_all_succeeded(fold_all(messages), jobs)
+        ours, bare, parser = (
+            Series(name, functools.partial(_rate, loop, messages, jobs))
+            for name, loop in (("fold", fold_all), ("bare decode", decode), ("parsing alone", _parse))
+        )
+        in_turns(5, scale, ours, bare, parser)
+        yield ours.result(f"fold, {size} to a message", "events/s", bare, at_least=0.25)
+        yield ours.result("the same", "events/s", parser)
 
 
-def _rates(jobs_per_set: int, events_per_message: int) -> Iterator[float]:
-    messages, jobs = list(log_of_lives(jobs_per_set, events_per_message)), JOB_SETS * jobs_per_set
-    check_all_succeeded(fold_all(messages), jobs)
-    repeats = [[cpu_s(loop, messages) for loop in (fold_all, decode, _parse)] for _ in range(_REPEATS)]
-    return (jobs * _EVENTS_PER_LIFE / min(times) for times in zip(*repeats, strict=True))
+def _rate(loop: Callable[[Sequence[Message]], object], messages: Sequence[Message], jobs: int) -> float:
+    with timed():
+        return jobs * _EVENTS_PER_LIFE / cpu_s(loop, messages)
 
 
 def fold_all(messages: Sequence[Message]) -> State:

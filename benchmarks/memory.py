@@ -1,69 +1,148 @@
-"""How much a real `armada scheduler` grows for each job that is queued.
+"""Memory for each queued job against HyperQueue's, and over a soak of a million jobs.
 
-Jobs go to its log in job sets of 10,000, and it accepts them; no executor has joined, so they stay queued. The figure
-is the growth of its resident memory, which counts the state, the policy's index and all that the allocator keeps.
+The figure is the growth of a server's resident memory, and so counts caches and all that the allocator keeps. `armada
+up --cpus 0` and HyperQueue are given the batches of `submit`: equal commands in three rounds, and differing ones in
+one. `armada scheduler` alone is given a million jobs, once, in arrays of 10,000.
+
+In the soak, 1,000 waves of 1,000 jobs run to their ends, each wave with a job set and a command of its own. It is the
+real fold, index and policy, in a process with no log, views or executors, on a virtual clock that covers ten times the
+default retention. The most that it has grown in the last fifth is set against the most in the second fifth, by when
+tombstones are expiring.
 """
 
 import asyncio
 import contextlib
-import tempfile
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-from armada_py import JobSpec, Submitter
+from armada_py import Client, JobSpec, Submitter
 from armada_py.api.folder import DataFolder
 from armada_py.events import EventSequence
+from armada_py.events.build import NS_PER_S
 from armada_py.events.message import Position
 from armada_py.log.protocol import start_of
 from armada_py.log.sqlite import SqliteLog
-from benchmarks.commands import daemon
+from armada_py.policy.config import SchedulerConfig
+from armada_py.spec.quantities import CPU
+from armada_py.spec.submit import templates
+from armada_py.state.model import DEFAULT_QUEUE
+from armada_py.state.states import JobState
+from benchmarks import profiling
+from benchmarks.commands import daemon, scratch_folder
+from benchmarks.peers.calling import HYPERQUEUE, Peer
+from benchmarks.peers.work import commands_of
 from benchmarks.report import Result, main, scaled
+from benchmarks.submit import await_queued, batches_of, submit
+from benchmarks.turns import Series, in_turns, of_peers
+from benchmarks.virtual import Cluster, in_new_process
 
 _JOBS_PER_SET = 10_000
 _PATIENCE_S = 300
-
-Specs = Callable[[range], list[JobSpec]]
+_TARGET = 0.6
+_RETENTIONS = 10
 
 
 def measure(scale: float) -> Iterator[Result]:
-    # Writing different specs is slow. Tables double as they grow, so at a quarter of the size they are just as full.
-    for kind, specs, size in (("in arrays", _an_array, 1_000_000), ("every spec different", _all_different, 250_000)):
-        jobs = scaled(size, scale)
-        yield Result(f"scheduler memory, {jobs:,} queued, {kind}", _growth(jobs, specs) / jobs, "B/job", at_most=600)
+    batches, size = batches_of(100_000, scale)
+    million = scaled(1_000_000, scale)
+    for kind, rounds in (("equal", 3), ("differing", 1)):
+        work = (batches, size, kind == "differing")
+        ours = Series(f"armada up, {kind} commands", functools.partial(_growth_of_up, *work))
+        peers = of_peers([HYPERQUEUE], functools.partial(_growth_of_peer, work))
+        in_turns(rounds, scale, ours, *peers.values())
+        if theirs := peers.get(HYPERQUEUE):
+            theirs.name += f", {kind} commands"
+        explain = functools.partial(profiling.of_heap, functools.partial(_queued, *work), batches * size)
+        rest = {"at_most": _TARGET if theirs else None, "explain": explain}
+        yield ours.result(f"`armada up`, {batches * size:,} {kind} commands", "B/job", theirs, bar=ours.name, **rest)
+        if kind == "equal":
+            alone = Series("armada scheduler, arrays", lambda: _growth_of_scheduler(million))
+            alone.take_turn()
+            yield alone.result(f"`armada scheduler`, {million:,} in arrays", "B/job", theirs, bar=alone.name, **rest)
+    waves, size = scaled(1000, scale**0.5), scaled(1000, scale**0.5)
+    growths = in_new_process(_soak, waves, size)
+    early, late = (max(growths[fifth * waves // 5 : (fifth + 1) * waves // 5]) / 2**20 for fifth in (1, 4))
+    yield Result(
+        f"growth at the end of a soak of {waves * size:,} jobs",
+        late,
+        "MiB",
+        baseline=("in its second fifth", early),
+        at_most=1.1,
+        explain=lambda: profiling.of_heap(lambda: list(_waves(waves // 5, size))[-1], waves // 5 * size),
+    )
 
 
-def _an_array(numbers: range) -> list[JobSpec]:
-    return [_spec(numbers.start, array=len(numbers))]
+def _growth_of_up(batches: int, size: int, differ: bool) -> float:
+    with scratch_folder() as data, daemon("up", data, "--port", "0", "--cpus", "0") as up, Client(data=data) as client:
+        submit(client, batches, size, differ)
+        await_queued(client, size)
+        before = _resident(up.pid)
+        for batch in range(batches):
+            submit(client, batch, size, differ)
+        asyncio.run(until_accepted(DataFolder(data).log, {}, (batches + 1) * size))
+        await_queued(client, (batches + 1) * size)
+        return (_resident(up.pid) - before) / (batches * size)
 
 
-def _all_different(numbers: range) -> list[JobSpec]:
-    return list(map(_spec, numbers))
+def _growth_of_peer(work: tuple[int, int, bool], peer: Peer) -> float:
+    return float(peer.call("queue", *work)[1])
 
 
-def _spec(seed: int, array: int | None = None) -> JobSpec:
-    return JobSpec(["python", "train.py", f"--seed={seed}"], cpu=2, memory="4Gi", array=array)
+def _growth_of_scheduler(jobs: int) -> float:
+    with scratch_folder() as data, daemon("scheduler", data) as process, Submitter(data) as submitter:
+        positions: dict[int, Position] = {}
+
+        def queue(first: int, count: int) -> None:
+            spec = JobSpec(["python", "train.py", f"--seed={first}"], cpu=2, memory="4Gi", array=count)
+            submitter.submit_many([spec], job_set=f"set-{first}")
+            asyncio.run(until_accepted(DataFolder(data).log, positions, count))
+
+        queue(jobs, 1)  # The first job makes it import what checks a pod spec.
+        before = _resident(process.pid)
+        for first in range(0, jobs, _JOBS_PER_SET):
+            queue(first, min(_JOBS_PER_SET, jobs - first))
+        return (_resident(process.pid) - before) / jobs
 
 
-def _growth(jobs: int, specs: Specs) -> int:
-    with tempfile.TemporaryDirectory(prefix="armada-benchmark-") as scratch:
-        data = Path(scratch)
-        with daemon("scheduler", data) as process, Submitter(data) as submitter:
-            positions: dict[int, Position] = {}
-
-            def queue(numbers: range) -> None:
-                submitter.submit_many(specs(numbers), job_set=f"set-{numbers.start}")
-                asyncio.run(_until_accepted(DataFolder(data).log, positions, len(numbers)))
-
-            queue(range(1))  # The first job makes it import what checks a pod spec.
-            before = psutil.Process(process.pid).memory_info().rss
-            for start in range(1, jobs + 1, _JOBS_PER_SET):
-                queue(range(start, min(start + _JOBS_PER_SET, jobs + 1)))
-            return psutil.Process(process.pid).memory_info().rss - before
+def _queued(batches: int, size: int, differ: bool) -> Cluster:
+    cluster = Cluster()
+    for batch in range(batches):
+        shapes = [next(templates(JobSpec(command))) for command in commands_of(batch, size, differ)]
+        cluster.submit(DEFAULT_QUEUE, "default", shapes)
+        cluster.settle()
+    return cluster
 
 
-async def _until_accepted(path: Path, positions: dict[int, Position], jobs: int) -> None:
+def _soak(waves: int, size: int) -> list[int]:
+    before = _resident()
+    return [_resident() - before for _ in _waves(waves, size)]
+
+
+def _waves(waves: int, size: int) -> Iterator[Cluster]:
+    cluster = Cluster()
+    cluster.join([{CPU: 10_000}] * -(-size // 10))
+    for wave in range(waves):
+        cluster.now_ns += int(SchedulerConfig().retention_s * _RETENTIONS / waves * NS_PER_S)
+        shape = next(templates(JobSpec(["python", "train.py", f"--seed={wave}"])))
+        job_ids = cluster.submit(DEFAULT_QUEUE, f"set-{wave}", [shape] * size)
+        cluster.settle()
+        cluster.end_all()
+        cluster.settle()
+        partitions = cluster.state.partitions
+        outcomes = [each.tombstones[id_].outcome for each in partitions for id_ in job_ids if id_ in each.tombstones]
+        if outcomes != [JobState.SUCCEEDED] * size:
+            raise RuntimeError(f"not every job of wave {wave} succeeded")
+        yield cluster
+
+
+def _resident(pid: int | None = None) -> int:
+    return psutil.Process(pid).memory_info().rss
+
+
+async def until_accepted(path: Path, positions: dict[int, Position], jobs: int) -> None:
     """Follows the log from `positions`, which it moves on."""
     log = SqliteLog(path)
     try:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -63,6 +64,24 @@ def of_all(work: Callable[[], object]) -> str:
     with _sampling(stacks := Stacks()):
         work()
     return summary(stacks)
+
+
+def of_heap(build: Callable[[], object], jobs: int) -> str:
+    """Where the memory goes, of what `build` returns."""
+    tracemalloc.start()
+    try:
+        kept = build()
+        files = tracemalloc.take_snapshot().statistics("filename")
+        del kept
+    finally:
+        tracemalloc.stop()
+    sizes = {ours[1]: each.size / jobs for each in files if (ours := _OURS.fullmatch(each.traceback[0].filename))}
+    rows = [(f"{size:.0f}", f"`{module}`") for module, size in list(sizes.items())[:_MODULES] if size >= 1]
+    return (
+        f"The Python objects of the fold and the index take {sum(each.size for each in files) / jobs:.0f} bytes a job. "
+        "Any more is in caches, buffers and what the allocator keeps.\n\n"
+        + results.table(("bytes a job", "allocated in"), rows)
+    )
 
 
 def summary(stacks: Stacks) -> str:

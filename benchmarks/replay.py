@@ -1,7 +1,8 @@
 """Replaying an export of ten million events with the real command, and simulating 100,000 jobs.
 
-The export is the fold benchmark's log again and again, with other ids and times, and with tombstones expiring as a
-scheduler would have them. Each figure is CPU time.
+The export is the log of `fold` again and again, with other ids and times, and with tombstones expiring as a scheduler
+would have them. The figures are the CPU time and peak memory of `armada replay --show counts` on it and on a tenth of
+it. In the simulation half of the jobs come one at a time, at 92% load. Each is run once.
 """
 
 import json
@@ -71,7 +72,7 @@ def _replay(folder: Path, messages: Sequence[Message], repeats: int, show: str =
     """CPU time and peak memory."""
     with (folder / "export").open("wb") as file:
         exporter = Exporter(file, DEFAULT_PARTITIONS, None)
-        exporter.write(_repeated(messages, repeats))
+        exporter.write(repeated(messages, repeats, expiring=True))
         exporter.finish()
     command = [ARMADA, "replay", str(folder / "export"), "--show", show, "-o", "json"]
     with (folder / "output").open("w") as output:
@@ -86,7 +87,7 @@ def _replay(folder: Path, messages: Sequence[Message], repeats: int, show: str =
     return seconds, int(kibibytes) * 1024
 
 
-def _repeated(messages: Sequence[Message], repeats: int) -> Iterator[Message]:
+def repeated(messages: Sequence[Message], repeats: int, *, expiring: bool) -> Iterator[Message]:
     """Building ten million events would take longer than all the rest, so bytes are replaced in these."""
     first = _events(messages[0])[0]
     prefix, seconds = (
@@ -104,6 +105,8 @@ def _repeated(messages: Sequence[Message], repeats: int) -> Iterator[Message]:
             for old, new in changes.items():
                 payload = payload.replace(old, new)
             yield Message(message.partition, 0, payload)
+        if not expiring:
+            continue
         horizon_ns = (min(seconds) + shift_s - 1) * build.NS_PER_S
         expired = build.sequence(
             "", "", [Event(tombstonesExpired=pb.TombstonesExpired(horizon_ns=horizon_ns))], horizon_ns

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from armada_py import Client, JobSpec, JobState
 from benchmarks import options
 from benchmarks.commands import ARMADA, new_cluster, scratch_folder, seconds_of
-from benchmarks.peers.calling import DASK, PARALLEL, PEERS, SLURM, XARGS, Peer
+from benchmarks.peers.calling import DASK, PARALLEL, PEERS, SLURM, XARGS
 from benchmarks.peers.work import SLOTS, TRUE, WARM_UP_JOBS
 from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
@@ -26,15 +26,14 @@ _SHARES = {DASK: 0.2, PARALLEL: 0.2, SLURM: 0.05}
 
 def measure(scale: float) -> Iterator[Result]:
     jobs = scaled(10_000, scale)
-
-    def rate_of_peer(peer: Peer) -> float:
-        return float(peer.call("run", jobs if options.chosen.thorough else scaled(jobs, _SHARES.get(peer, 1))))
-
+    sizes = {peer: scaled(jobs, 1 if options.chosen.thorough else _SHARES.get(peer, 1)) for peer in PEERS.values()}
     ours = [
         Series("from Python", lambda: _rate_from_python(jobs)),
         Series("by `armada run --array`", lambda: _rate_of_command(jobs)),
     ]
-    peers = of_peers(PEERS.values(), rate_of_peer)
+    peers = of_peers(sizes, lambda peer: float(peer.call("run", sizes[peer])))
+    for slow in (each for each in peers if sizes[each] != jobs):
+        peers[slow].name += f", {sizes[slow]:,} jobs"
     syncs = Series("syncs", lambda: _rate_of_syncs(scaled(1000, scale)))
     in_turns(3, scale, *ours, *peers.values(), syncs)
     for way, (peer, theirs) in itertools.product(ours, peers.items() or [(None, None)]):

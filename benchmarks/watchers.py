@@ -2,7 +2,8 @@
 
 Each watcher has a connection of its own, and a job set of its own whose one job stays queued. They take turns to be an
 event stream over gRPC, one over REST, and a wait by our client. After each run their jobs are cancelled, and every one
-must hear of it. Runs with and without alternate, and the pair with the median ratio is reported.
+must hear of it. Five runs of 2,000 jobs with them alternate with five without, and the pair with the median ratio is
+reported.
 """
 
 import asyncio
@@ -68,7 +69,7 @@ class _Runs:
         self._client.create_queue(_QUEUE, cordoned=True)
         await self._rate(scaled(100, scale))
         pairs = []
-        for run in range(scaled(9, scale)):
+        for run in range(scaled(5, scale)):
             rates = {}
             for is_watched in (True, False) if run % 2 else (False, True):
                 async with self._parked(watchers, is_watched):

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 
@@ -13,12 +14,28 @@ from benchmarks.report import Result, needs
 from tests.commands import ROOT
 from tests.rigs import fixtures
 
+CAN_RUN_PEERS = os.geteuid() == 0 and shutil.which("apt-get") and shutil.which("unshare")
+
+
+@pytest.fixture
+def traces(tmp_path):
+    """Made up, in the form of Alibaba's."""
+    pods = ["name,cpu_milli,memory_mib,num_gpu,gpu_milli,qos,creation_time,deletion_time"]
+    pods += [f"pod-{n},4000,1024,{n % 3},1000,LS,{n},9999" for n in range(1200)]
+    nodes = ["sn,cpu_milli,memory_mib,gpu,model", *(f"node-{n},64000,65536,4,T4" for n in range(200))]
+    (tmp_path / "openb_pod_list_default.csv").write_text("\n".join(pods))
+    (tmp_path / "openb_node_list_gpu_node.csv").write_text("\n".join(nodes))
+    return tmp_path
+
 
 @pytest.mark.parametrize("name", names())
-def test_it_measures_and_its_exit_code_tells_of_a_miss(name):
+def test_it_measures_and_its_exit_code_tells_of_a_miss(name, traces):
     for service in needs(importlib.import_module(f"benchmarks.{name}")):
         fixtures.needs(service)
-    done = subprocess.run(command(name, "--scale=0.001", "--no-header"), cwd=ROOT, capture_output=True, text=True)
+    flags = ["--scale=0.001", "--no-header", f"--traces={traces}"]
+    if not CAN_RUN_PEERS and "CI" not in os.environ:
+        flags.append("--peers=xargs")
+    done = subprocess.run(command(name, *flags), cwd=ROOT, capture_output=True, text=True)
     rows = [line.split("|")[1:-1] for line in done.stdout.splitlines()]
     assert done.returncode == (report.MISSED if "MISSED" in done.stdout else 0), done.stderr
     assert {len(row) for row in rows} == {6}
