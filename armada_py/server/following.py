@@ -84,9 +84,9 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
     past_runs = [] if job else await get_runs(core, calls.GetRuns(request.job_id), user)
 
     def run_ids() -> list[tuple[str, str]]:
-        """Each with its executor. A lease that may yet be withdrawn is no attempt so far."""
+        """Each with its executor."""
         if job:
-            return [(run.id, run.executor) for run in job.runs if not run.is_waiting]
+            return [(run.id, run.executor) for run in job.attempts]
         return [(run.run_id, run.executor) for run in past_runs]
 
     def may_grow(attempt: int) -> bool:

@@ -109,11 +109,6 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     def lane(self) -> Lane:
         return (self.executor, self.node), self.follows or self.id
 
-    @property
-    def is_waiting(self) -> bool:
-        """Whether it was leased ahead and has not had its turn, so that it may yet be withdrawn."""
-        return bool(self.follows) and self.state is RunState.LEASED
-
 
 class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
     id: str
@@ -157,6 +152,12 @@ class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
             if run.id == run_id:
                 return run
         return self.withdrawn if self.withdrawn and self.withdrawn.id == run_id else None
+
+    @property
+    def attempts(self) -> tuple[Run, ...]:
+        """The runs that users are shown: not a lease ahead that has yet to have its turn, as it may be withdrawn."""
+        runs = self.runs
+        return () if len(runs) == 1 and runs[0].follows and runs[0].state is RunState.LEASED else runs
 
     @property
     def leases(self) -> tuple[Run, ...]:

@@ -57,7 +57,7 @@ def job_values(job: Job, digests: Digests) -> tuple[Any, ...]:
         digests[1],
         _STATE_NAMES[job.state],
         job.priority,
-        len(job.runs),
+        len(job.attempts),
         run.node if run else "",
         result.exit_code,
         result.signal,
@@ -75,9 +75,7 @@ def job_values(job: Job, digests: Digests) -> tuple[Any, ...]:
 
 
 def run_rows(job: Job) -> Iterator[RunRow]:
-    for attempt, run in enumerate(job.runs, start=1):
-        if run.is_waiting:
-            continue  # It may be withdrawn, and rows are never taken back.
+    for attempt, run in enumerate(job.attempts, start=1):
         result, ending = run.result, run.ending
         yield RunRow(
             job.id,
