@@ -191,6 +191,10 @@ class ListQueues(Call[list[QueueInfo]], frozen=True):
     pass
 
 
+class HasKubernetes(Call[bool], frozen=True):
+    """Whether pod specs become pods in this cluster."""
+
+
 class ListNodes(Call[list[NodeInfo]], frozen=True):
     pass
 

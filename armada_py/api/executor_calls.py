@@ -39,6 +39,9 @@ class Lease(msgspec.Struct, frozen=True, gc=False):
     rendezvous: bytes = b""
     follows: str = ""
     """If it is a lease ahead, the run whose room it inherits. Of that run and its followers, one runs at a time."""
+    owner: str = ""
+    preemptible: bool = False
+    """Only a Kubernetes executor is told these two."""
 
 
 class Orders(msgspec.Struct, frozen=True, gc=False):
@@ -57,6 +60,8 @@ class NodeOffer(msgspec.Struct, frozen=True):
     address: str = ""
     cordoned: bool = False
     not_ready: bool = False
+    others_milli: dict[str, int] = msgspec.field(default_factory=dict)
+    """What pods that are not ours hold for now, and `capacity_milli` therefore lacks."""
 
 
 class Join(Call[list[Lease] | None], frozen=True):
@@ -106,6 +111,13 @@ class Report(Call[None], frozen=True):
 
     who: Identity
     events: list[bytes]
+
+
+class GetOutputMark(Call[tuple[int, bytes]], frozen=True):
+    """Where a run's stored output ends, and the `MARK` frame that came with its last piece, if any."""
+
+    who: Identity
+    run_id: str
 
 
 class PutOutput(Call[int | None], frozen=True):

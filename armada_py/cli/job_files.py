@@ -9,8 +9,10 @@ from armada_py.cli.printing import remark
 from armada_py.client.submitting import Submission
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.executor.launches import not_honoured, program_for
+from armada_py.spec.backends import Backend
 from armada_py.spec.job import JobSpec, class_and_pool, count_of
 from armada_py.spec.submit import templates
+from armada_py.spec.terms import terms_of
 from armada_py.state.model import DEFAULT_QUEUE
 
 
@@ -82,10 +84,13 @@ async def check_queues(api: calls.Api, work: Work, advice: str = "") -> None:
             ) from None
 
 
-def notice_what_is_not_used(work: Work) -> None:
-    shapes = (
-        next(templates(job)).SerializeToString() for job in work.jobs if job.pod_spec or job.ingress or job.services
-    )
+async def notice_what_is_not_used(api: calls.Api, work: Work) -> None:
+    jobs = [job for job in work.jobs if (job.pod_spec or job.ingress or job.services) and not job.image]
+    shapes = [next(templates(job)).SerializeToString() for job in jobs]
+    if not shapes:
+        return
+    if await api.call(calls.HasKubernetes()):
+        shapes = [each for each in shapes if terms_of(each).requirements.constraints.backend is Backend.PROCESSES]
     if names := not_honoured(map(program_for, shapes)):
         listed = ", ".join("the image" if name == "image" else name for name in names)
         remark(f"note: containers run as local processes, so {listed} {'are' if len(names) > 1 else 'is'} not used")

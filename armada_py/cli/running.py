@@ -51,7 +51,7 @@ def run(request: Request, url: str | None, data: str | None, config: str | None,
         with catching_signals() as stop:
             try:
                 async with _cluster(target, config, offer, work) as api:
-                    job_files.notice_what_is_not_used(work)
+                    await job_files.notice_what_is_not_used(api, work)
                     return await _submit_and_wait(api, requests, work.count, request.as_json, stop)
             except ArmadaError as error:
                 if not stop.done():

@@ -43,7 +43,7 @@ def submit(
 
     async def send(api: calls.Api) -> None:
         await job_files.check_queues(api, work)
-        job_files.notice_what_is_not_used(work)
+        await job_files.notice_what_is_not_used(api, work)
         job_sets = (each.job_set for each in work.submissions for job in each.jobs for _ in range(count_of(job)))
         submitted = []
         async for job_ids in submitting.submit(api, requests):

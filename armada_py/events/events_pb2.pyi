@@ -42,7 +42,7 @@ EXECUTOR_LOST: ExecutorStatus
 class EventSequence(_message.Message):
     __slots__ = ("queue", "job_set_name", "user_id", "groups", "events", "epoch", "round")
     class Event(_message.Message):
-        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked", "nodesChanged")
+        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "jobRunHeldUp", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked", "nodesChanged")
         CREATED_FIELD_NUMBER: _ClassVar[int]
         SUBMITJOB_FIELD_NUMBER: _ClassVar[int]
         REPRIORITISEJOB_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +73,7 @@ class EventSequence(_message.Message):
         TOMBSTONESEXPIRED_FIELD_NUMBER: _ClassVar[int]
         JOBRESERVED_FIELD_NUMBER: _ClassVar[int]
         JOBRELEASED_FIELD_NUMBER: _ClassVar[int]
+        JOBRUNHELDUP_FIELD_NUMBER: _ClassVar[int]
         QUEUEUPSERTED_FIELD_NUMBER: _ClassVar[int]
         QUEUEDELETED_FIELD_NUMBER: _ClassVar[int]
         EXECUTORREGISTERED_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +117,7 @@ class EventSequence(_message.Message):
         tombstonesExpired: TombstonesExpired
         jobReserved: JobReserved
         jobReleased: JobReleased
+        jobRunHeldUp: JobRunHeldUp
         queueUpserted: QueueUpserted
         queueDeleted: QueueDeleted
         executorRegistered: ExecutorRegistered
@@ -129,7 +131,7 @@ class EventSequence(_message.Message):
         tokenIssued: TokenIssued
         tokenRevoked: TokenRevoked
         nodesChanged: NodesChanged
-        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ..., nodesChanged: _Optional[_Union[NodesChanged, _Mapping]] = ...) -> None: ...
+        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., jobRunHeldUp: _Optional[_Union[JobRunHeldUp, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ..., nodesChanged: _Optional[_Union[NodesChanged, _Mapping]] = ...) -> None: ...
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     JOB_SET_NAME_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -966,6 +968,16 @@ class JobReleased(_message.Message):
     not_before_ns: int
     def __init__(self, job_id: _Optional[str] = ..., not_before_ns: _Optional[int] = ...) -> None: ...
 
+class JobRunHeldUp(_message.Message):
+    __slots__ = ("job_id", "run_id", "by")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    run_id: str
+    by: str
+    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., by: _Optional[str] = ...) -> None: ...
+
 class RunResult(_message.Message):
     __slots__ = ("exit_code", "signal", "peak_memory_bytes", "cpu_ms", "output_bytes")
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
@@ -1085,7 +1097,7 @@ class TokenRevoked(_message.Message):
 class ExecutorRegistered(_message.Message):
     __slots__ = ("executor_id", "pool", "nodes", "instance", "kubernetes", "takes_leases_ahead")
     class Node(_message.Message):
-        __slots__ = ("name", "capacity_milli", "labels", "taints", "address", "cordoned", "not_ready")
+        __slots__ = ("name", "capacity_milli", "labels", "taints", "address", "cordoned", "not_ready", "others_milli")
         class CapacityMilliEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -1100,6 +1112,13 @@ class ExecutorRegistered(_message.Message):
             key: str
             value: str
             def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+        class OthersMilliEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: int
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
         NAME_FIELD_NUMBER: _ClassVar[int]
         CAPACITY_MILLI_FIELD_NUMBER: _ClassVar[int]
         LABELS_FIELD_NUMBER: _ClassVar[int]
@@ -1107,6 +1126,7 @@ class ExecutorRegistered(_message.Message):
         ADDRESS_FIELD_NUMBER: _ClassVar[int]
         CORDONED_FIELD_NUMBER: _ClassVar[int]
         NOT_READY_FIELD_NUMBER: _ClassVar[int]
+        OTHERS_MILLI_FIELD_NUMBER: _ClassVar[int]
         name: str
         capacity_milli: _containers.ScalarMap[str, int]
         labels: _containers.ScalarMap[str, str]
@@ -1114,7 +1134,8 @@ class ExecutorRegistered(_message.Message):
         address: str
         cordoned: bool
         not_ready: bool
-        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[ExecutorRegistered.Taint, _Mapping]]] = ..., address: _Optional[str] = ..., cordoned: _Optional[bool] = ..., not_ready: _Optional[bool] = ...) -> None: ...
+        others_milli: _containers.ScalarMap[str, int]
+        def __init__(self, name: _Optional[str] = ..., capacity_milli: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[ExecutorRegistered.Taint, _Mapping]]] = ..., address: _Optional[str] = ..., cordoned: _Optional[bool] = ..., not_ready: _Optional[bool] = ..., others_milli: _Optional[_Mapping[str, int]] = ...) -> None: ...
     class Taint(_message.Message):
         __slots__ = ("key", "value", "effect")
         KEY_FIELD_NUMBER: _ClassVar[int]

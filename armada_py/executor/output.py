@@ -14,6 +14,8 @@ STDOUT = 1
 STDERR = 2
 CLOCK = 3
 """Such a frame holds the time at which the frames after it were stored."""
+MARK = 4
+"""Such a frame says how far a pod's logs had been read. It is uploaded, and never in a file."""
 MAX_FRAME_BYTES = 1 << 16
 
 _HEADER = b"armada-output 1\n"

@@ -204,6 +204,8 @@ class Blockers:
         homes, obstacle = index.homes(queue, ask), self._feasibility.obstacle(queue, ask)
         if growing := [pool for pool in homes if index.pools[pool].autoscaling]:
             obstacle += f"; it waits for {listed(growing, 'pool')} to grow"
+        elif self._feasibility.is_crowded_out(ask, homes):
+            obstacle += "; it waits for pods that are not jobs to end"
         elif not index.nodes.rooms:
             return "no node has joined yet"
         elif any(pool in index.nodes.pools for pool in homes):

@@ -100,13 +100,16 @@ class Explainer:
         run = job.runs[-1] if job.runs else None
         if run and run.live and (run.stop or job.state is not JobState.QUEUED):
             place = f"node {quoted(run.node)}"
+            held_up = f"; {printable(run.held_up[1][:1000])}" if run.held_up and run.held_up[1] else ""
             if run.stop:
-                return Blocker(
-                    "stopping", f"its run on {place} is stopping ({run.stop.cause}){_said(run.stop.message)}"
-                )
+                stopping = f"its run on {place} is stopping ({run.stop.cause}){_said(run.stop.message)}"
+                return Blocker("stopping", stopping + held_up)
+            executor = self._index.state.control.executors.get(run.executor)
+            if executor and executor.kubernetes and executor.status != pb.EXECUTOR_READY:
+                held_up = f"; executor {quoted(executor.id)} is not answering, and its pod may go on or have ended"
             if run.borrowed:
                 place += f", which it borrows from pool {quoted(run.pool)}"
-            return Blocker("running", f"it {'runs' if run.started_ns else 'is starting'} on {place}")
+            return Blocker("running", f"it {'runs' if run.started_ns else 'is starting'} on {place}{held_up}")
         if not awaits_lease(job):
             after = job.shape.terms.after if not job.validated else None
             for parent in after.parents if after else ():

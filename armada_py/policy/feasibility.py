@@ -1,6 +1,7 @@
 """Whether a job could ever start, and if not, in what words to say so."""
 
 from collections import Counter
+from functools import cached_property
 
 from armada_py.policy.allowances import Allowances, Meter
 from armada_py.policy.asks import Ask
@@ -64,7 +65,18 @@ class Feasibility:
         index, homes = self._index, self._index.homes(queue, ask)
         homes_with_room = [pool for pool in homes if not self._excess(queue, ask, pool)]
         has_nodes = any(pool in index.nodes.pools for pool in homes)
-        return any(index.pools[pool].autoscaling or not has_nodes for pool in homes_with_room)
+        is_growing = any(index.pools[pool].autoscaling or not has_nodes for pool in homes_with_room)
+        return is_growing or self.is_crowded_out(ask, homes_with_room)
+
+    def is_crowded_out(self, ask: Ask, pools: list[str]) -> bool:
+        """For a job that no pool could hold: whether one could, but for the pods that are not ours."""
+        nodes, packer = self._index.nodes, self._without_others
+        return bool(packer and any(packer.find(ask, nodes.pools.get(pool, 0)) for pool in pools))
+
+    @cached_property
+    def _without_others(self) -> Packer | None:
+        shelves = self._index.nodes.without_others()
+        return Packer(self._index.nodes, shelves) if shelves else None
 
     def is_over_limits(self, queue: str, ask: Ask) -> bool:
         """Whether it is, all by itself, in every pool."""

@@ -147,6 +147,13 @@ class Nodes:
         self._empty = self._empty or Shelves(self._capacities)
         return self._empty
 
+    def without_others(self) -> Shelves | None:
+        """Every node's capacity if the pods that are not ours were to end, or None if there are none."""
+        if not any(room.node.others_milli for room in self.rooms):
+            return None
+        pairs = zip(self._capacities, self.rooms, strict=True)
+        return Shelves([added(dict(capacity), room.node.others_milli.items()) for capacity, room in pairs])
+
     def needs(self, ask: Ask) -> Resources:
         return (*ask.needs, (PODS, 1000)) if self._has_slots else ask.needs
 

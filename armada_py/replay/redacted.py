@@ -48,8 +48,9 @@ def _control(redactor: Redactor, control: Control) -> Control:
         taints = tuple(
             Taint(names.label(key), names.value(value), redactor.word(effect)) for key, value, effect in old.taints
         )
+        others = {names.resource(name): milli for name, milli in old.others_milli.items()}
         described = capacity, redactor.labels(old.labels), taints, names.node(old.address)
-        return Node(names.node(old.name), *described, old.cordoned, old.not_ready)
+        return Node(names.node(old.name), *described, old.cordoned, old.not_ready, others)
 
     executors = [
         replace(
@@ -112,7 +113,7 @@ def _run(redactor: Redactor, run: Run) -> Run:
     names = redactor.aliases
     place = {"executor": names.node(run.executor), "node": names.node(run.node), "pool": names.pool(run.pool)}
     reasons = {field: _reason(redactor, getattr(run, field)) for field in ("preemption", "stop", "ending")}
-    return msgspec.structs.replace(run, id=names.identifier(run.id), rendezvous=b"", **place, **reasons)
+    return msgspec.structs.replace(run, id=names.identifier(run.id), rendezvous=b"", held_up=None, **place, **reasons)
 
 
 def _reason(redactor: Redactor, reason: Reason | None) -> Reason | None:

@@ -39,7 +39,7 @@ _RULES = {
         *("executor_id", "node_id", "node_name", "Node.name", "Node.address", "host", "hosts", "Round.executors"),
         "NodesChanged.gone",
     ),
-    "resource": ("capacity_milli",),
+    "resource": ("capacity_milli", "others_milli"),
     "value": ("label_value", "Taint.value"),
     "label": ("Taint.key",),
     "opaque": ("user_id", "groups", "requestor", "deduplication_id", "instance"),

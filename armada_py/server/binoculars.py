@@ -13,7 +13,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.events.build import NS_PER_S
-from armada_py.executor.output import CLOCK, time_in
+from armada_py.executor.output import CLOCK, STDERR, STDOUT, time_in
 from armada_py.server import executors, reading
 from armada_py.server.core import Core
 from armada_py.server.stored_output import stored_frames
@@ -86,6 +86,7 @@ async def _lines(core: Core, run: RunInfo) -> AsyncGenerator[list[tuple[int, byt
         for stream, data in frames:
             if stream == CLOCK:
                 at_ns = time_in(data)
+            if stream not in (STDOUT, STDERR):
                 continue
             *whole, rest = (unfinished.get(stream, b"") + data).split(b"\n")
             if len(rest) >= _MAX_LINE_BYTES:

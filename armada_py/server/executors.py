@@ -9,6 +9,7 @@ from armada_py.api import calls, executor_calls
 from armada_py.api.executor_calls import Identity, Lease, Orders
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError, UnavailableError
 from armada_py.events import Event, build, ids, pb
+from armada_py.executor.output import MARK
 from armada_py.log.signals import OutputGrew
 from armada_py.scheduler.candidate import renew as ask_leader
 from armada_py.scheduler.candidate import until_decided
@@ -21,7 +22,7 @@ from armada_py.text import quoted, suggestion
 _NO_LEADER = "no scheduler has answered"
 _REPORTS = frozenset(
     {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
-)
+) | {"jobRunHeldUp", "standaloneIngressInfo"}
 
 
 async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
@@ -39,7 +40,7 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
     with core.watchers.watching([(name,)]) as watcher:
         runs = core.index.runs.get(name, {})
         told = {run: _gist(job, run) for run, job in runs.items()}
-        yield Orders(leases_of(runs.items()), is_complete=True)
+        yield Orders(leases_of(core, name, runs.items()), is_complete=True)
         while True:
             news, ended = [], []
             for job in await watcher.changes():
@@ -52,7 +53,7 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
                         ended.append(run.id)
             if news or ended:
                 await _member(core, request.who)
-                yield Orders(leases_of(news), ended)
+                yield Orders(leases_of(core, name, news), ended)
 
 
 async def report(core: Core, request: executor_calls.Report, _user: str) -> None:
@@ -89,6 +90,12 @@ async def put_output(core: Core, request: executor_calls.PutOutput, _user: str) 
         return None
     core.signals.send(OutputGrew(request.run_id))
     return end
+
+
+async def output_mark(core: Core, request: executor_calls.GetOutputMark, _user: str) -> tuple[int, bytes]:
+    async with within_bound("output cannot be read"):
+        frames, end = await core.outputs.last_piece(request.run_id)
+    return end, next((data for stream, data in frames if stream == MARK), b"")
 
 
 async def cordon(core: Core, request: calls.CordonExecutor, user: str) -> None:
@@ -181,7 +188,9 @@ def _gist(job: Job, run: Run) -> tuple[bool, bool]:
     return run.stop is not None, job.shape.at_most_once and run.state is not RunState.LEASED
 
 
-def leases_of(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
+def leases_of(core: Core, executor: str, runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
+    known, asks = core.state.control.executors.get(executor), core.index.asks
+    for_pods = bool(known and known.kubernetes)
     return [
         Lease(
             run.id,
@@ -202,6 +211,8 @@ def leases_of(runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
             job.seat,
             run.rendezvous,
             follows=run.follows,
+            owner=job.owner if for_pods else "",
+            preemptible=for_pods and (run.borrowed or asks.of(job, run.memory_milli).preemptible),
         )
         for run, job in runs
     ]

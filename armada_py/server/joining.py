@@ -1,5 +1,6 @@
 """An executor's offer of its nodes, and the registration that puts them on the log."""
 
+from armada_py.api.calls import HasKubernetes
 from armada_py.api.executor_calls import ChangeNodes, GetLogId, Join, Lease, NodeOffer
 from armada_py.errors import InvalidInputError, UnavailableError
 from armada_py.events import Event, build, pb
@@ -18,7 +19,7 @@ async def join(core: Core, request: Join, user: str) -> list[Lease] | None:
     known = core.state.control.executors.get(who.name)
     if not known and not request.capacity_milli and request.nodes is None:
         return None
-    leases = leases_of(core.index.runs.get(who.name, {}).items())
+    leases = leases_of(core, who.name, core.index.runs.get(who.name, {}).items())
     # While another machine under this name may still be running jobs, we could not tell its runs from lost ones.
     is_vacant = known is None or known.status == pb.EXECUTOR_LOST or (known.status != pb.EXECUTOR_READY and not leases)
     if known and known.kubernetes and leases:  # Its pods go on however long it is silent.
@@ -38,6 +39,11 @@ async def change_nodes(core: Core, request: ChangeNodes, user: str) -> None:
     check_executor_name(who.name)
     changed = pb.NodesChanged(executor_id=who.name, instance=who.instance, nodes=nodes, gone=request.gone)
     await core.publish_control(Event(nodesChanged=changed), user)
+
+
+async def has_kubernetes(core: Core, _request: HasKubernetes, _user: str) -> bool:
+    await core.fresh_state()
+    return core.state.control.has_kubernetes
 
 
 async def log_id(core: Core, _request: GetLogId, _user: str) -> str:
@@ -67,4 +73,5 @@ def _node(offer: NodeOffer) -> pb.ExecutorRegistered.Node:
         address=offer.address,
         cordoned=offer.cordoned,
         not_ready=offer.not_ready,
+        others_milli=offer.others_milli,
     )

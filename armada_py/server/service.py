@@ -45,6 +45,7 @@ CALLS: dict[type, Route] = {
     calls.DeleteQueue: Route(queues.delete_queue, permission(Permission.DELETE_QUEUE)),
     calls.CheckQueue: Route(queues.check_queue, special.CHECKING_QUEUE),
     calls.ListQueues: Route(queues.list_queues, special.SEEN_QUEUES),
+    calls.HasKubernetes: Route(joining.has_kubernetes, SIGNED_IN),
     calls.ListNodes: Route(reading.list_nodes, SIGNED_IN),
     calls.GetJob: Route(reading.get_job, on_jobs(Verb.WATCH, "job_id")),
     calls.GetRuns: Route(reading.get_runs, on_jobs(Verb.WATCH, "job_id")),
@@ -71,6 +72,7 @@ CALLS: dict[type, Route] = {
     executor_calls.GetLogId: Route(joining.log_id, AS_EXECUTOR),
     executor_calls.Renew: Route(executors.renew, AS_EXECUTOR),
     executor_calls.Report: Route(executors.report, AS_EXECUTOR),
+    executor_calls.GetOutputMark: Route(executors.output_mark, ON_OWN_RUN),
     executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR),
 }
 STREAMS: dict[type, Route] = {

@@ -16,6 +16,7 @@ from armada_py.policy.config import SchedulerConfig
 from armada_py.server.auth.settings import AuthSettings, is_loopback
 from armada_py.server.limits import Limits
 from armada_py.spec.fields import FieldError
+from armada_py.spec.kubernetes import KubernetesSettings
 from armada_py.spec.site import JobSettings
 from armada_py.views.database import adapter_for
 
@@ -44,6 +45,7 @@ class Settings(msgspec.Struct, frozen=True):
     allow_anonymous: bool = False
     auth: AuthSettings = msgspec.field(default_factory=AuthSettings)
     jobs: JobSettings = msgspec.field(default_factory=JobSettings)
+    kubernetes: KubernetesSettings = msgspec.field(default_factory=KubernetesSettings)
     limits: Limits = msgspec.field(default_factory=Limits)
     pulsar: PulsarSettings = msgspec.field(default_factory=PulsarSettings)
     scheduler: SchedulerConfig = msgspec.field(default_factory=SchedulerConfig)

@@ -75,6 +75,7 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
     for sequence in sequences:
         check_names(sequence.queue, sequence.job_set_name)
         core.queue(sequence.queue)
+    core.backends.settings.kubernetes.check_all(sequences, has_kubernetes=core.index.asks.has_kubernetes)
     bodies = [event.submitJob for sequence in sequences for event in sequence.events[:]]
     pools, parents = [""] * len(bodies), list[pb.Dependency]()
     for number, body in enumerate(bodies):

@@ -95,6 +95,8 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
     pod_spec: Mapping[str, Any] | PodSpec | None = None
     ingress: Sequence[Mapping[str, Any] | IngressConfig] | None = None
     services: Sequence[Mapping[str, Any] | ServiceConfig] | None = None
+    # The keys and texts of each, by the name that the pod spec has for it. Every pod gets its own copy.
+    config_maps: Mapping[str, Mapping[str, str]] | None = None
 
     def __post_init__(self) -> None:
         given = map(operator.is_not, msgspec.structs.astuple(self), JobSpec.__struct_defaults__)
@@ -119,6 +121,8 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             raise FieldError(("gang",), "is already set by annotations")
         if self.gang_uniformity and not self.gang:
             raise FieldError(("gang_uniformity",), "has no effect without gang")
+        if self.config_maps and self.pod_spec is None:
+            raise FieldError(("config_maps",), "has no effect without a pod spec that mounts or reads them")
         if self.max_parallel and self.array is None and not self.items:
             raise FieldError(("max_parallel",), "has no effect without an array")
         if self.max_parallel and rules.check_gang(self.annotations or {}) > 1:
@@ -245,6 +249,11 @@ def _tolerations(value: object, where: Where) -> tuple[str, ...]:
     return taints
 
 
+def _config_maps(value: object, where: Where) -> dict[str, dict[str, str]]:
+    maps = values.as_mapping(value, where)
+    return {name: values.as_text_mapping(texts, (*where, name)) for name, texts in maps.items()}
+
+
 def _annotations(value: object, where: Where) -> dict[str, str]:
     annotations = values.as_text_mapping(value, where)
     rules.check_gang(annotations)
@@ -294,6 +303,7 @@ _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "pod_spec": lambda value, where: as_message(pod_class(), value, where, refuse_unknown),
     "ingress": as_ingress,
     "services": as_services,
+    "config_maps": _config_maps,
 }
 _FIELDS = tuple(
     (field, default, _CONVERTERS[field])

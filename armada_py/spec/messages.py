@@ -8,12 +8,21 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from armada_py.spec import values
-from armada_py.spec.fields import Keys, OnUnknown, Where, folded
+from armada_py.spec.fields import FieldError, Keys, OnUnknown, Where, folded, is_null
 
 M = TypeVar("M", bound=Message)
 
 # Go embeds these structs, so YAML has their keys one level higher than protobuf does.
 INLINED = frozenset({"volumeSource", "localObjectReference", "handler", "ephemeralContainerCommon"})
+# Kubernetes has these, and the messages lack them. Passed over as unknown keys, they would be lost without a trace.
+_NEWER_FIELDS = {
+    "PodSpec": ("hostnameOverride", "workloadRef"),
+    "Container": ("restartPolicyRules",),
+    "EphemeralContainer": ("restartPolicyRules",),
+    "EnvVarSource": ("fileKeyRef",),
+    "Lifecycle": ("stopSignal",),
+    "VolumeProjection": ("podCertificate",),
+}
 _FILE_MODES = frozenset({"mode", "defaultMode"})
 _INT_RANGES = {
     FieldDescriptor.TYPE_INT32: (-(2**31), 2**31 - 1),
@@ -59,7 +68,11 @@ def _fill(message: Any, value: object, where: Where, on_unknown: OnUnknown) -> N
         keys, fields = _layout(descriptor)
         # An empty mapping can mean something, as in `emptyDir: {}`.
         message.SetInParent()
-        for name, (item, place) in keys.match(values.as_mapping(value, where), where, on_unknown).items():
+        mapping = values.as_mapping(value, where)
+        for key in _NEWER_FIELDS.get(descriptor.name, ()):
+            if not is_null(mapping.get(key)):
+                raise FieldError((*where, key), "cannot be carried: it is newer than the pod spec of Armada's API")
+        for name, (item, place) in keys.match(mapping, where, on_unknown).items():
             holder, field = fields[name]
             _set(getattr(message, holder) if holder else message, field, item, place, on_unknown)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -77,6 +77,15 @@ def is_sidecar(init_container: Container) -> bool:
 
 def has_images(pod: PodSpec) -> bool:
     return all(container.image for container in pod.containers[:] + pod.initContainers[:])
+
+
+def fields_in_use(message: PodSpec | Container, names: Collection[str]) -> list[str]:
+    # Go writes empty strings and structs too, so that a field is present does not mean that someone set it.
+    return [
+        field.name
+        for field, value in message.ListFields()
+        if field.name in names and (value.ByteSize() if hasattr(value, "ByteSize") else value)
+    ]
 
 
 def amounts_in(quantities: Mapping[str, Any]) -> dict[str, int]:

@@ -101,9 +101,9 @@ def _container(container: k8s.Container, default_workdir: str, *, sidecar: bool)
 
 
 def _ignored(submit: pb.SubmitJob, pod: k8s.PodSpec) -> tuple[str, ...]:
-    names = _in_use(pod, _POD_ONLY_FIELDS)
+    names = pods.fields_in_use(pod, _POD_ONLY_FIELDS)
     for container in pod.initContainers[:] + pod.containers[:]:
-        names += _in_use(container, _CONTAINER_ONLY_FIELDS)
+        names += pods.fields_in_use(container, _CONTAINER_ONLY_FIELDS)
         if any(variable.HasField("valueFrom") for variable in container.env):
             names.append("env valueFrom")
     objects = {each.WhichOneof("object") for each in submit.objects}
@@ -116,12 +116,3 @@ def _ignored(submit: pb.SubmitJob, pod: k8s.PodSpec) -> tuple[str, ...]:
     if pod.affinity.podAffinity.ByteSize() or pod.affinity.podAntiAffinity.ByteSize():
         names.append("pod affinity")
     return tuple(dict.fromkeys(names))
-
-
-def _in_use(message: k8s.PodSpec | k8s.Container, names: tuple[str, ...]) -> list[str]:
-    # Go writes empty strings and structs too, so that a field is present does not mean that someone set it.
-    return [
-        field.name
-        for field, value in message.ListFields()
-        if field.name in names and (value.ByteSize() if hasattr(value, "ByteSize") else value)
-    ]

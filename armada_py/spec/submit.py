@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,8 @@ def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnam
     submit.concurrencySafe = job.concurrency_safe
     if job.image:
         submit.options.short_form_image = True
+    if job.config_maps:
+        _add_config_maps(submit, job.config_maps)
     try:
         _finish(submit, _pod_of(job), default_workdir and as_text(default_workdir, ("workdir",)))
     except FieldError as error:
@@ -158,6 +160,16 @@ def _set_planning(submit: pb.SubmitJob, job: JobSpec, first_id: str) -> None:
         submit.objectMeta.annotations.update({rules.GANG_ID: first_id, rules.GANG_CARDINALITY: str(job.gang)})
     if job.gang_uniformity:
         submit.objectMeta.annotations[rules.GANG_UNIFORMITY] = job.gang_uniformity
+
+
+def _add_config_maps(submit: pb.SubmitJob, maps: Mapping[str, Mapping[str, str]]) -> None:
+    """With `generateName` in place of a name, the executor gives each pod its own."""
+    from armada_client.k8s.io.api.core.v1.generated_pb2 import ConfigMap
+
+    for name in sorted(maps):
+        config_map = ConfigMap(data=maps[name])
+        config_map.metadata.generateName = name
+        submit.objects.add(configMap=config_map.SerializeToString(deterministic=True))
 
 
 def _pod_of(job: JobSpec) -> PodSpec:

@@ -58,7 +58,8 @@ def _nodes_changed(control: Control, body: pb.NodesChanged) -> str | None:
 def _node(node: pb.ExecutorRegistered.Node) -> Node:
     taints = tuple(Taint(each.key, each.value, each.effect) for each in node.taints)
     capacity, labels = _in_order(node.capacity_milli), _in_order(node.labels)
-    return Node(node.name, capacity, labels, taints, node.address, node.cordoned, node.not_ready)
+    standing = node.cordoned, node.not_ready, _in_order(node.others_milli)
+    return Node(node.name, capacity, labels, taints, node.address, *standing)
 
 
 def _executor_status_changed(control: Control, body: pb.ExecutorStatusChanged) -> None:

@@ -139,6 +139,14 @@ def _running(job: Job, body: pb.JobRunRunning, at_ns: int, _user: str) -> bool:
     return True
 
 
+def _held_up(job: Job, body: pb.JobRunHeldUp, at_ns: int, _user: str) -> bool:
+    run = job.run(body.run_id)
+    if run is None or not run.live or (run.held_up and at_ns <= run.held_up[0]):
+        return False
+    run.held_up = at_ns, body.by
+    return True
+
+
 def _run_succeeded(job: Job, body: pb.JobRunSucceeded, at_ns: int, _user: str) -> bool:
     run = job.run(body.run_id or run_id_from(body.run_uuid))
     if run is None or not run.live:
@@ -314,6 +322,7 @@ REPORTS: dict[str, Rule] = {
     "jobRunLeased": _leased,
     "jobRunAssigned": _assigned,
     "jobRunRunning": _running,
+    "jobRunHeldUp": _held_up,
     "jobRunSucceeded": _run_succeeded,
     "jobRunErrors": _run_errors,
     "jobRunCancelled": _run_cancelled,

@@ -104,6 +104,8 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """Serialised, for a member of a gang."""
     follows: str = ""
     """The run whose room it inherits, if it was leased ahead."""
+    held_up: tuple[int, str] | None = None
+    """When its executor last said what keeps it from starting or ending, and what that is."""
 
     @property
     def lane(self) -> Lane:
@@ -237,6 +239,7 @@ class Node(msgspec.Struct, frozen=True):
     address: str = ""
     cordoned: bool = False
     not_ready: bool = False
+    others_milli: dict[str, int] = {}
 
 
 class Executor(msgspec.Struct, frozen=True):

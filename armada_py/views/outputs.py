@@ -22,6 +22,7 @@ _MIGRATIONS = (
 )
 _END = "SELECT next_offset FROM outputs WHERE run_id = ? ORDER BY first_offset DESC LIMIT 1"
 _FROM = "SELECT next_offset, frames FROM outputs WHERE run_id = ? AND first_offset >= ? ORDER BY first_offset LIMIT ?"
+_LAST = "SELECT next_offset, frames FROM outputs WHERE run_id = ? ORDER BY first_offset DESC LIMIT 1"
 _PIECES_PER_READ = 8
 
 
@@ -48,6 +49,12 @@ class Outputs:
         pieces = await self._database.query(_FROM, (run_id, offset, _PIECES_PER_READ))
         frames = [frame for _, data in pieces for frame in msgspec.msgpack.decode(data, type=Frames)]
         return frames, pieces[-1][0] if pieces else offset
+
+    async def last_piece(self, run_id: str) -> tuple[Frames, int]:
+        await self._migrate()
+        for end, data in await self._database.query(_LAST, without_nul([run_id])):
+            return msgspec.msgpack.decode(data, type=Frames), end
+        return [], 0
 
     async def delete(self, run_ids: Sequence[str]) -> None:
         """It makes no table, since that would wait for the lock that pruning holds."""

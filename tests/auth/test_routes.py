@@ -49,10 +49,10 @@ ADMITTED = {
     ("read_log",): "ReadLog",
     ("execute_jobs", "this executor"): "Join ChangeNodes GetLogId Renew Report PutOutput FollowLeases",
     tuple(SEERS): "GetQueue",
-    USERS: "ListQueues GetQueues GetActiveQueues ListNodes GetStatus Health GetBlob DeleteBlobs",
+    USERS: "ListQueues GetQueues GetActiveQueues ListNodes HasKubernetes GetStatus Health GetBlob DeleteBlobs",
     CALLERS: "WhoAmI",
     # These are for admins, or need two verbs, or a run of the executor's own.
-    (): "CreateToken RevokeToken ListTokens RebuildViews Rerun GetInput PutResult",
+    (): "CreateToken RevokeToken ListTokens RebuildViews Rerun GetInput PutResult GetOutputMark",
 }
 EXPECTED = {name: set(callers) for callers, names in ADMITTED.items() for name in names.split()}
 

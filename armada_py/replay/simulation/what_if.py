@@ -172,6 +172,7 @@ class Replayed:
                     labels=node.labels,
                     cordoned=node.cordoned,
                     not_ready=node.not_ready,
+                    others_milli=node.others_milli,
                     taints=[each._asdict() for each in node.taints],
                 )
                 for node in executor.nodes
