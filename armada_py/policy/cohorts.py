@@ -7,21 +7,27 @@ import itertools
 import operator
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import astuple
+
 from armada_py.spec.terms import Terms
 from armada_py.state.model import Job
 
 _OWN_FIELDS = ("id", "shape", "array_index")
-_common = operator.attrgetter("shape.terms", *(name for name in Job.__struct_fields__ if name not in _OWN_FIELDS))
+_common = operator.itemgetter(*(at for at, name in enumerate(Job.__struct_fields__) if name not in _OWN_FIELDS))
 
 
 def cohorts_of(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     """The jobs in their order, with neighbours together if they are alike and none has a tie to anything else."""
-    for _, alike in itertools.groupby(jobs, lambda job: job if job.runs or job.client_id else _common(job)):
+    for _, alike in itertools.groupby(jobs, _likeness):
         cohort = list(alike)
         if len(cohort) == 1 or is_plain(cohort[0]):
             yield cohort
         else:
             yield from ([job] for job in cohort)
+
+
+def _likeness(job: Job) -> object:
+    return job if job.runs or job.client_id else (job.shape.terms, _common(astuple(job)))
 
 
 def is_plain(job: Job) -> bool:
