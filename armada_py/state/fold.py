@@ -27,6 +27,9 @@ _MAX_NAMES_BYTES = 2048
 _MAX_ID_LENGTH = 128
 """Far more than valid ones have. Past these, not even a rejection would fit in the views' indexes."""
 
+_which_oneof: Any = Event.WhichOneof
+"""A message looks for a field of that name before it finds a method."""
+
 
 class Folded(msgspec.Struct, gc=False):
     """What one message did."""
@@ -91,7 +94,11 @@ def states_before(batch: Sequence[Folded]) -> dict[Job, JobState | None]:
 def time_of(event: Any) -> int:
     """When the event was created, in nanoseconds, or 0 if it does not say or says something absurd."""
     created = event.created
-    at_ns = created.seconds * NS_PER_S + created.nanos
+    return _time_from(created.seconds, created.nanos)
+
+
+def _time_from(seconds: int, nanos: int) -> int:
+    at_ns = seconds * NS_PER_S + nanos
     return at_ns if 0 <= at_ns <= MAX_INT else 0
 
 
@@ -130,13 +137,12 @@ class _Step:
     def _one_by_one(self, events: list[Event], start: int) -> None:
         folded, user = self._folded, self._user
         jobs, changes = self._job_set.jobs, folded.changes
-        last_ns = 0
+        last, at_ns = (0, 0), 0
         for index, event in enumerate(events, start):
-            kind: Any = event.WhichOneof("event")
+            kind: Any = _which_oneof(event, "event")
             created = event.created
-            at_ns = created.seconds * NS_PER_S + created.nanos  # This is `time_of`, without the call.
-            # A batch's jobs share one object for their time.
-            at_ns = last_ns = last_ns if at_ns == last_ns else at_ns if 0 <= at_ns <= MAX_INT else 0
+            if (stamp := (created.seconds, created.nanos)) != last:  # A batch's jobs share one object for their time.
+                last, at_ns = stamp, _time_from(*stamp)
             # Nearly all of a log is reports, so they are handled in line.
             if rule := REPORTS.get(kind):
                 body = getattr(event, kind)
@@ -145,8 +151,9 @@ class _Step:
                     before = job.state
                     if rule(job, body, at_ns, user):
                         changes.setdefault(job, before)
-                        for member in gangs.spread(job, kind) if job.seat else ():
-                            changes.setdefault(member, member.state)
+                        if job.seat:
+                            for member in gangs.spread(job, kind):
+                                changes.setdefault(member, member.state)
                         if job.client_id or job.state not in LIVE_JOB_STATES:
                             self._file(job)
                         continue
