@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import math
 import sqlite3
+import time
 import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from armada_py.errors import InvalidInputError, StorageError, UnavailableError
@@ -21,7 +23,7 @@ from armada_py.log.protocol import (
     check_partitions,
     check_records,
 )
-from armada_py.log.sqlite_file import connect, naming_errors, transaction
+from armada_py.log.sqlite_file import connect, naming_errors, not_waiting, transaction
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ARLG")
@@ -51,6 +53,8 @@ _DELETE_SOME = (
 _ANY_SEQ = (1 << 63) - 1
 _UNANNOUNCED_S = 5
 """How late a message can be seen if its writer died between the commit and the doorbell."""
+_QUICK_COMMIT_S = 0.002
+_SMALL_APPEND_BYTES = 64 << 10
 
 _Append = tuple[Sequence[Record], asyncio.Future[dict[int, Cursor]]]
 
@@ -69,6 +73,8 @@ class SqliteLog:
             self._reader = connect(path, durable=True)
             on_error.pop_all()
         self._thread = ThreadPoolExecutor(1, "armada-log")
+        self._trimming: Future[None] | None = None
+        self._last_commit_s = math.inf
         self._waiting: list[_Append] = []
         self._committer: asyncio.Task[None] | None = None
         self._doorbell = Doorbell(path.with_name(f"{path.name}-followers"))
@@ -123,7 +129,8 @@ class SqliteLog:
                 self._reader.rollback()
 
     async def trim(self, base: Base) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._trim, base)
+        self._trimming = self._thread.submit(self._trim, base)
+        await asyncio.wrap_future(self._trimming)
 
     def broadcast(self, signal: bytes) -> None:
         self._signals.ring_others(signal)
@@ -177,7 +184,8 @@ class SqliteLog:
         try:
             while self._waiting:
                 group, self._waiting = self._waiting, []
-                outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
+                if not (outcomes := self._commit_if_quick(group)):
+                    outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
                 for (_, stored), outcome in zip(group, outcomes, strict=True):
                     if stored.cancelled():
                         continue
@@ -189,12 +197,23 @@ class SqliteLog:
         finally:
             self._committer = None
 
+    def _commit_if_quick(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | Exception]:
+        """Syncs on the event loop. With a fast disk, handing a small commit to the thread takes as long as making it."""
+        is_small = sum(len(record.payload) for records, _ in group for record in records) <= _SMALL_APPEND_BYTES
+        if not is_small or self._last_commit_s > _QUICK_COMMIT_S or (self._trimming and not self._trimming.done()):
+            return ()
+        with not_waiting(self._writer):
+            outcomes = self._commit(group)
+        return () if isinstance(outcomes[0], UnavailableError) else outcomes
+
     def _commit(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | Exception]:
+        began_s = time.monotonic()
         try:
             with naming_errors(self._path), transaction(self._writer):
                 cursors = [{record.partition: self._insert(record) for record in records} for records, _ in group]
         except Exception as error:  # Whatever it is, its callers must not wait for ever.
             return [error] * len(group)
+        self._last_commit_s = time.monotonic() - began_s
         self._doorbell.ring_others()
         return cursors
 

@@ -61,6 +61,16 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def not_waiting(connection: sqlite3.Connection) -> Iterator[None]:
+    """A lock that another process holds is an error at once."""
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {round(_BUSY_TIMEOUT_S * 1000)}")
+
+
+@contextlib.contextmanager
 def naming_errors(path: Path) -> Iterator[None]:
     try:
         yield

@@ -188,6 +188,20 @@ async def test_a_log_that_is_kept_locked_is_unavailable(log, path, monkeypatch):
     await impatient.close()
 
 
+async def test_waiting_for_a_lock_holds_up_nothing_else_however_quick_the_disk(log, path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_QUICK_COMMIT_S", 1e6)
+    await log.append([Record(0, b"first")])
+    other = SqliteLog(path)
+    with sqlite_file.transaction(other._writer):
+        waiting = asyncio.create_task(log.append([Record(0, b"second")]))
+        for _ in range(10):
+            await asyncio.sleep(0)
+        assert not waiting.done()
+    await waiting
+    await other.close()
+    assert payloads(await read(log)) == {0: [b"first", b"second"]}
+
+
 async def test_an_append_to_a_closed_log_fails_and_does_not_hang(log):
     await log.close()
     with pytest.raises(UnavailableError, match="closed"):
