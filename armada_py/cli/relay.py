@@ -15,6 +15,8 @@ from armada_py.views.info import JobInfo, fate
 
 _MAX_LIVE_STREAMS = 64
 """The output of any further job is shown when it ends."""
+_BRIEF_S = 0.25
+"""Among more jobs than that, one gets a stream only after this long: opening it costs more than a brief job does."""
 _MAX_LINE_BYTES = 1 << 20
 _MAX_NAMED_FAILURES = 20
 
@@ -30,6 +32,7 @@ class Relay:
         self._is_lone = is_lone
         self._relayed: set[str] = set()
         self._live_streams = 0
+        self._soon: dict[str, asyncio.TimerHandle] = {}
 
     @property
     def unfinished(self) -> list[str]:
@@ -53,9 +56,7 @@ class Relay:
         try:
             with bare_errors():
                 async with asyncio.TaskGroup() as live:
-                    async for page in self._api.stream(calls.FollowJobs(list(self._states), running_too=True)):
-                        for job in page:
-                            await self._take(job, live)
+                    await self._take_all(live)
         finally:
             progress.cancel()
 
@@ -70,6 +71,15 @@ class Relay:
         if self._states and not (self._is_lone and failures):
             self.screen.remark(f"{counted(len(self._states), 'job')} in {self.screen.elapsed}: {tally(self._counts)}")
 
+    async def _take_all(self, live: asyncio.TaskGroup) -> None:
+        try:
+            async for page in self._api.stream(calls.FollowJobs(list(self._states), running_too=True)):
+                for job in page:
+                    await self._take(job, live)
+        finally:
+            for timer in self._soon.values():
+                timer.cancel()
+
     async def _take(self, job: JobInfo, live: asyncio.TaskGroup) -> None:
         if job.job_id in self._ended:
             return
@@ -78,11 +88,20 @@ class Relay:
         self._states[job.job_id] = job.state
         if job.state.ended:
             self._ended[job.job_id] = job
-        if job.job_id in self._relayed:
+        if job.state.ended and (timer := self._soon.pop(job.job_id, None)):
+            timer.cancel()
+        if job.job_id in self._relayed or job.job_id in self._soon:
             return
         if job.state.ended and (job.output_bytes or job.runs > 1 or (job.runs and not job.succeeded)):
             await self._relay(job)
-        elif not job.state.ended and self._live_streams < _MAX_LIVE_STREAMS:
+        elif not job.state.ended and len(self._states) > _MAX_LIVE_STREAMS:
+            self._soon[job.job_id] = asyncio.get_running_loop().call_later(_BRIEF_S, self._relay_live, job, live)
+        elif not job.state.ended:
+            self._relay_live(job, live)
+
+    def _relay_live(self, job: JobInfo, live: asyncio.TaskGroup) -> None:
+        self._soon.pop(job.job_id, None)
+        if self._live_streams < _MAX_LIVE_STREAMS:
             self._relayed.add(job.job_id)
             self._live_streams += 1
             live.create_task(self._relay(job)).add_done_callback(self._count_off)

@@ -70,6 +70,17 @@ def test_an_array_prints_whole_lines_and_fails_if_one_member_does(server):
     assert "3 succeeded, 1 failed" in done.stderr
 
 
+def test_a_large_array_loses_no_line_and_a_lasting_members_output_comes_while_it_runs(tmp_path):
+    script = (
+        f"echo $ARMADA_ARRAY_INDEX; until [ $ARMADA_ARRAY_INDEX != 50 ] || [ -e {tmp_path}/go ]; do sleep 0.1; done"
+    )
+    with started("run", "--data", tmp_path / "data", "--cpus", 2, "--array", 100, "--", "sh", "-c", script) as run:
+        lines = [run.stdout.readline() for _ in range(100)]
+        (tmp_path / "go").touch()
+        assert (run.wait(30), run.stdout.read()) == (0, "")
+    assert sorted(map(int, lines)) == list(range(100))
+
+
 def test_with_json_the_jobs_output_moves_to_standard_error(server):
     done = server.armada("run", "-o", "json", "--", "echo", "spoken")
     assert [(job["state"], job["exit_code"]) for job in json.loads(done.stdout)["jobs"]] == [("succeeded", 0)]
