@@ -198,7 +198,7 @@ class SqliteLog:
             self._committer = None
 
     def _commit_if_quick(self, group: list[_Append]) -> Sequence[dict[int, Cursor] | Exception]:
-        """Syncs on the event loop. With a fast disk, handing a small commit to the thread takes as long as making it."""
+        """Syncs on the event loop: on a fast disk, handing a small commit to the thread doubles its cost."""
         is_small = sum(len(record.payload) for records, _ in group for record in records) <= _SMALL_APPEND_BYTES
         if not is_small or self._last_commit_s > _QUICK_COMMIT_S or (self._trimming and not self._trimming.done()):
             return ()
