@@ -13,6 +13,7 @@ def project(batch: Sequence[Folded]) -> Iterator[Write]:
     data = {shape: shape.data for shape in {job.shape for job in jobs}}
     digests = dict(zip(data, map(digests_of, data.values()), strict=True))
     new = {job.shape for job, before in jobs.items() if before is None}
+    new.update(job.shape for folded in batch if folded.resized for job in folded.changes)
     yield SHAPES, [(digests[shape][0], data[shape]) for shape in new]
     yield JOBS, [job_values(job, digests[job.shape]) for job in jobs]
 

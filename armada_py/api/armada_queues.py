@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from armada_client.armada import submit_pb2 as api
 
 from armada_py.api import calls
-from armada_py.spec.queues import VERBS, check_queue, definition_in
+from armada_py.spec.queues import OWNERS_VERBS, check_queue, definition_in
 from armada_py.state.model import Queue
 
 _OUR_FIELDS = ("name", "priority_factor", "cordoned", "labels", "user_owners", "group_owners")
 
 
 def put_request(queue: api.Queue) -> calls.PutQueue:
-    """Replaces the whole definition. As in Armada, owners become a permission with every verb."""
+    """Replaces the whole definition. As in Armada, owners become a permission with every verb of Armada's."""
     check_queue(queue)
     details = api.Queue()
     details.CopyFrom(queue)
@@ -21,7 +21,7 @@ def put_request(queue: api.Queue) -> calls.PutQueue:
     owners = [("User", name) for name in queue.user_owners] + [("Group", name) for name in queue.group_owners]
     if owners:
         subjects = [api.Queue.Permissions.Subject(kind=kind, name=name) for kind, name in owners]
-        details.permissions.add(subjects=subjects, verbs=VERBS)
+        details.permissions.add(subjects=subjects, verbs=OWNERS_VERBS)
     serialised = details.SerializeToString(deterministic=True)
     return calls.PutQueue(
         queue.name, queue.priority_factor, queue.cordoned, dict(queue.labels), serialised, owned_by_default=False
@@ -29,13 +29,13 @@ def put_request(queue: api.Queue) -> calls.PutQueue:
 
 
 def with_owners(details: bytes, kind: str, names: Sequence[str], *, alone: bool) -> bytes:
-    """Gives every verb to these subjects. If they are to have it `alone`, the other owners of their kind lose it."""
+    """Gives Armada's verbs to these subjects. If they are to be owners `alone`, the others of their kind are not."""
     message, missing = api_queue(Queue("", details=details)), dict.fromkeys(names)
     message.ClearField("priority_factor")
     entries = []
     for entry in message.permissions:
         subjects = list(entry.subjects)
-        if set(entry.verbs) >= set(VERBS):
+        if set(entry.verbs) >= set(OWNERS_VERBS):
             subjects = [each for each in subjects if not alone or each.kind != kind or each.name in names]
             for each in (each for each in subjects if each.kind == kind):
                 missing.pop(each.name, None)
@@ -43,7 +43,7 @@ def with_owners(details: bytes, kind: str, names: Sequence[str], *, alone: bool)
             entries.append(api.Queue.Permissions(subjects=subjects, verbs=entry.verbs))
     if missing:
         subjects = [api.Queue.Permissions.Subject(kind=kind, name=name) for name in missing]
-        entries.append(api.Queue.Permissions(subjects=subjects, verbs=VERBS))
+        entries.append(api.Queue.Permissions(subjects=subjects, verbs=OWNERS_VERBS))
     del message.permissions[:]
     message.permissions.extend(entries)
     return message.SerializeToString(deterministic=True)

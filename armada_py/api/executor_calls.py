@@ -3,7 +3,7 @@
 import msgspec
 
 from armada_py.api.calls import Call, Stream
-from armada_py.state.model import Reason, Seat
+from armada_py.state.model import Progress, Reason, Seat
 
 LOCAL_EXECUTOR = "local"
 """The executor inside `armada up` on a data folder's own log. Its output stays in that folder."""
@@ -42,6 +42,10 @@ class Lease(msgspec.Struct, frozen=True, gc=False):
     owner: str = ""
     preemptible: bool = False
     """Only a Kubernetes executor is told these two."""
+    progress: Progress | None = None
+    restarts: int = 0
+    notice_ends_ns: int = 0
+    """Set by the agent, while it holds a stop back."""
 
 
 class Orders(msgspec.Struct, frozen=True, gc=False):
@@ -50,6 +54,8 @@ class Orders(msgspec.Struct, frozen=True, gc=False):
     ended: list[str] = []
     is_complete: bool = False
     """If so, any run that is not among `leases` has ended."""
+    errands: list[tuple[str, str]] = []
+    """Each is a run's id and an errand's."""
 
 
 class NodeOffer(msgspec.Struct, frozen=True):

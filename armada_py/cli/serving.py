@@ -18,7 +18,7 @@ from armada_py.server.roles import Parting, Role, Running, run_remote_executor, 
 from armada_py.server.settings import Settings
 from armada_py.server.vitals import Vitals
 from armada_py.server.web.app import HttpPort
-from armada_py.spec.quantities import format_milli
+from armada_py.spec.quantities import STORAGE, format_milli
 from armada_py.supervision import collect_garbage_rarely
 from armada_py.text import printable
 
@@ -89,7 +89,13 @@ def _cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
 def _announce(running: Running, settings: Settings, folder: DataFolder, http_url: str) -> None:
     agent = running.vitals.agent
     if agent and agent.offer.capacity_milli:
-        offered = amounts({name: format_milli(name, milli) for name, milli in agent.offer.capacity_milli.items()})
+        offered = amounts(
+            {
+                name: format_milli(name, milli)
+                for name, milli in agent.offer.capacity_milli.items()
+                if not name.startswith(STORAGE)
+            }
+        )
         logs.info("offering", executor=agent.who.name, resources=offered)
     if running.url and settings.allow_anonymous:
         if settings.auth.anonymous is None:

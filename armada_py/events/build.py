@@ -59,12 +59,12 @@ def submit(job_id: str, template: pb.SubmitJob) -> Event:
     return event
 
 
-def cancel(job_id: str, reason: str = "") -> Event:
-    return _about("cancelJob", job_id, reason=reason)
+def cancel(job_id: str, reason: str = "", *, hurry: bool = False) -> Event:
+    return _about("cancelJob", job_id, reason=reason, hurry=hurry)
 
 
-def cancel_set(states: Iterable[pb.JobState] = (), reason: str = "") -> Event:
-    return Event(cancelJobSet=pb.CancelJobSet(states=states, reason=reason))
+def cancel_set(states: Iterable[pb.JobState] = (), reason: str = "", *, hurry: bool = False) -> Event:
+    return Event(cancelJobSet=pb.CancelJobSet(states=states, reason=reason, hurry=hurry))
 
 
 def reprioritise(job_id: str, priority: int) -> Event:
@@ -77,6 +77,14 @@ def reprioritise_set(priority: int) -> Event:
 
 def preempt(job_id: str, reason: str = "") -> Event:
     return _about("jobPreemptionRequested", job_id, reason=reason)
+
+
+def restart(job_id: str, run_id: str, number: int) -> Event:
+    return _about("jobRunRestartRequested", job_id, run_id, number=number)
+
+
+def resize(job_id: str, version: int, resized: pb.SubmitJob) -> Event:
+    return _about("jobResized", job_id, update_sequence_number=version, resized=resized)
 
 
 # What the scheduler decides.

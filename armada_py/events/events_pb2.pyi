@@ -42,7 +42,7 @@ EXECUTOR_LOST: ExecutorStatus
 class EventSequence(_message.Message):
     __slots__ = ("queue", "job_set_name", "user_id", "groups", "events", "epoch", "round")
     class Event(_message.Message):
-        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "jobRunHeldUp", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked", "nodesChanged")
+        __slots__ = ("created", "submitJob", "reprioritiseJob", "reprioritiseJobSet", "reprioritisedJob", "cancelJob", "cancelJobSet", "cancelledJob", "jobSucceeded", "jobErrors", "jobRunLeased", "jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobDuplicateDetected", "standaloneIngressInfo", "resourceUtilisation", "jobRunPreempted", "partitionMarker", "jobRunPreemptionRequested", "jobRequeued", "jobPreemptionRequested", "jobRunCancelled", "jobValidated", "jobRunTerminatedDebugInfo", "jobRunStopRequested", "tombstonesExpired", "jobReserved", "jobReleased", "jobRunHeldUp", "jobRunProgressed", "jobRunRestartRequested", "jobResized", "queueUpserted", "queueDeleted", "executorRegistered", "executorStatusChanged", "executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted", "schedulerConfigured", "usageSampled", "ratesSpent", "tokenIssued", "tokenRevoked", "nodesChanged", "serviceApplied", "serviceDeleted", "roleReviewed", "deploymentRequested", "deploymentPlanned", "deploymentFinished", "storeCreated", "storeDestroyed", "quotaSet", "spotRateSet")
         CREATED_FIELD_NUMBER: _ClassVar[int]
         SUBMITJOB_FIELD_NUMBER: _ClassVar[int]
         REPRIORITISEJOB_FIELD_NUMBER: _ClassVar[int]
@@ -74,6 +74,9 @@ class EventSequence(_message.Message):
         JOBRESERVED_FIELD_NUMBER: _ClassVar[int]
         JOBRELEASED_FIELD_NUMBER: _ClassVar[int]
         JOBRUNHELDUP_FIELD_NUMBER: _ClassVar[int]
+        JOBRUNPROGRESSED_FIELD_NUMBER: _ClassVar[int]
+        JOBRUNRESTARTREQUESTED_FIELD_NUMBER: _ClassVar[int]
+        JOBRESIZED_FIELD_NUMBER: _ClassVar[int]
         QUEUEUPSERTED_FIELD_NUMBER: _ClassVar[int]
         QUEUEDELETED_FIELD_NUMBER: _ClassVar[int]
         EXECUTORREGISTERED_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +90,16 @@ class EventSequence(_message.Message):
         TOKENISSUED_FIELD_NUMBER: _ClassVar[int]
         TOKENREVOKED_FIELD_NUMBER: _ClassVar[int]
         NODESCHANGED_FIELD_NUMBER: _ClassVar[int]
+        SERVICEAPPLIED_FIELD_NUMBER: _ClassVar[int]
+        SERVICEDELETED_FIELD_NUMBER: _ClassVar[int]
+        ROLEREVIEWED_FIELD_NUMBER: _ClassVar[int]
+        DEPLOYMENTREQUESTED_FIELD_NUMBER: _ClassVar[int]
+        DEPLOYMENTPLANNED_FIELD_NUMBER: _ClassVar[int]
+        DEPLOYMENTFINISHED_FIELD_NUMBER: _ClassVar[int]
+        STORECREATED_FIELD_NUMBER: _ClassVar[int]
+        STOREDESTROYED_FIELD_NUMBER: _ClassVar[int]
+        QUOTASET_FIELD_NUMBER: _ClassVar[int]
+        SPOTRATESET_FIELD_NUMBER: _ClassVar[int]
         created: _timestamp_pb2.Timestamp
         submitJob: SubmitJob
         reprioritiseJob: ReprioritiseJob
@@ -118,6 +131,9 @@ class EventSequence(_message.Message):
         jobReserved: JobReserved
         jobReleased: JobReleased
         jobRunHeldUp: JobRunHeldUp
+        jobRunProgressed: JobRunProgressed
+        jobRunRestartRequested: JobRunRestartRequested
+        jobResized: JobResized
         queueUpserted: QueueUpserted
         queueDeleted: QueueDeleted
         executorRegistered: ExecutorRegistered
@@ -131,7 +147,17 @@ class EventSequence(_message.Message):
         tokenIssued: TokenIssued
         tokenRevoked: TokenRevoked
         nodesChanged: NodesChanged
-        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., jobRunHeldUp: _Optional[_Union[JobRunHeldUp, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ..., nodesChanged: _Optional[_Union[NodesChanged, _Mapping]] = ...) -> None: ...
+        serviceApplied: ServiceApplied
+        serviceDeleted: ServiceDeleted
+        roleReviewed: RoleReviewed
+        deploymentRequested: DeploymentRequested
+        deploymentPlanned: DeploymentPlanned
+        deploymentFinished: DeploymentFinished
+        storeCreated: StoreCreated
+        storeDestroyed: StoreDestroyed
+        quotaSet: QuotaSet
+        spotRateSet: SpotRateSet
+        def __init__(self, created: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., submitJob: _Optional[_Union[SubmitJob, _Mapping]] = ..., reprioritiseJob: _Optional[_Union[ReprioritiseJob, _Mapping]] = ..., reprioritiseJobSet: _Optional[_Union[ReprioritiseJobSet, _Mapping]] = ..., reprioritisedJob: _Optional[_Union[ReprioritisedJob, _Mapping]] = ..., cancelJob: _Optional[_Union[CancelJob, _Mapping]] = ..., cancelJobSet: _Optional[_Union[CancelJobSet, _Mapping]] = ..., cancelledJob: _Optional[_Union[CancelledJob, _Mapping]] = ..., jobSucceeded: _Optional[_Union[JobSucceeded, _Mapping]] = ..., jobErrors: _Optional[_Union[JobErrors, _Mapping]] = ..., jobRunLeased: _Optional[_Union[JobRunLeased, _Mapping]] = ..., jobRunAssigned: _Optional[_Union[JobRunAssigned, _Mapping]] = ..., jobRunRunning: _Optional[_Union[JobRunRunning, _Mapping]] = ..., jobRunSucceeded: _Optional[_Union[JobRunSucceeded, _Mapping]] = ..., jobRunErrors: _Optional[_Union[JobRunErrors, _Mapping]] = ..., jobDuplicateDetected: _Optional[_Union[JobDuplicateDetected, _Mapping]] = ..., standaloneIngressInfo: _Optional[_Union[StandaloneIngressInfo, _Mapping]] = ..., resourceUtilisation: _Optional[_Union[ResourceUtilisation, _Mapping]] = ..., jobRunPreempted: _Optional[_Union[JobRunPreempted, _Mapping]] = ..., partitionMarker: _Optional[_Union[PartitionMarker, _Mapping]] = ..., jobRunPreemptionRequested: _Optional[_Union[JobRunPreemptionRequested, _Mapping]] = ..., jobRequeued: _Optional[_Union[JobRequeued, _Mapping]] = ..., jobPreemptionRequested: _Optional[_Union[JobPreemptionRequested, _Mapping]] = ..., jobRunCancelled: _Optional[_Union[JobRunCancelled, _Mapping]] = ..., jobValidated: _Optional[_Union[JobValidated, _Mapping]] = ..., jobRunTerminatedDebugInfo: _Optional[_Union[JobRunTerminatedDebugInfo, _Mapping]] = ..., jobRunStopRequested: _Optional[_Union[JobRunStopRequested, _Mapping]] = ..., tombstonesExpired: _Optional[_Union[TombstonesExpired, _Mapping]] = ..., jobReserved: _Optional[_Union[JobReserved, _Mapping]] = ..., jobReleased: _Optional[_Union[JobReleased, _Mapping]] = ..., jobRunHeldUp: _Optional[_Union[JobRunHeldUp, _Mapping]] = ..., jobRunProgressed: _Optional[_Union[JobRunProgressed, _Mapping]] = ..., jobRunRestartRequested: _Optional[_Union[JobRunRestartRequested, _Mapping]] = ..., jobResized: _Optional[_Union[JobResized, _Mapping]] = ..., queueUpserted: _Optional[_Union[QueueUpserted, _Mapping]] = ..., queueDeleted: _Optional[_Union[QueueDeleted, _Mapping]] = ..., executorRegistered: _Optional[_Union[ExecutorRegistered, _Mapping]] = ..., executorStatusChanged: _Optional[_Union[ExecutorStatusChanged, _Mapping]] = ..., executorDeleted: _Optional[_Union[ExecutorDeleted, _Mapping]] = ..., executorSettingsUpserted: _Optional[_Union[ExecutorSettingsUpserted, _Mapping]] = ..., executorSettingsDeleted: _Optional[_Union[ExecutorSettingsDeleted, _Mapping]] = ..., schedulerConfigured: _Optional[_Union[SchedulerConfigured, _Mapping]] = ..., usageSampled: _Optional[_Union[UsageSampled, _Mapping]] = ..., ratesSpent: _Optional[_Union[RatesSpent, _Mapping]] = ..., tokenIssued: _Optional[_Union[TokenIssued, _Mapping]] = ..., tokenRevoked: _Optional[_Union[TokenRevoked, _Mapping]] = ..., nodesChanged: _Optional[_Union[NodesChanged, _Mapping]] = ..., serviceApplied: _Optional[_Union[ServiceApplied, _Mapping]] = ..., serviceDeleted: _Optional[_Union[ServiceDeleted, _Mapping]] = ..., roleReviewed: _Optional[_Union[RoleReviewed, _Mapping]] = ..., deploymentRequested: _Optional[_Union[DeploymentRequested, _Mapping]] = ..., deploymentPlanned: _Optional[_Union[DeploymentPlanned, _Mapping]] = ..., deploymentFinished: _Optional[_Union[DeploymentFinished, _Mapping]] = ..., storeCreated: _Optional[_Union[StoreCreated, _Mapping]] = ..., storeDestroyed: _Optional[_Union[StoreDestroyed, _Mapping]] = ..., quotaSet: _Optional[_Union[QuotaSet, _Mapping]] = ..., spotRateSet: _Optional[_Union[SpotRateSet, _Mapping]] = ...) -> None: ...
     QUEUE_FIELD_NUMBER: _ClassVar[int]
     JOB_SET_NAME_FIELD_NUMBER: _ClassVar[int]
     USER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -213,22 +239,26 @@ class ReprioritisedJob(_message.Message):
     def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., priority: _Optional[int] = ..., job_id: _Optional[str] = ..., requestor: _Optional[str] = ...) -> None: ...
 
 class CancelJob(_message.Message):
-    __slots__ = ("job_uuid", "reason", "job_id")
+    __slots__ = ("job_uuid", "reason", "job_id", "hurry")
     JOB_UUID_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    HURRY_FIELD_NUMBER: _ClassVar[int]
     job_uuid: Uuid
     reason: str
     job_id: str
-    def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., reason: _Optional[str] = ..., job_id: _Optional[str] = ...) -> None: ...
+    hurry: bool
+    def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., reason: _Optional[str] = ..., job_id: _Optional[str] = ..., hurry: _Optional[bool] = ...) -> None: ...
 
 class CancelJobSet(_message.Message):
-    __slots__ = ("states", "reason")
+    __slots__ = ("states", "reason", "hurry")
     STATES_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    HURRY_FIELD_NUMBER: _ClassVar[int]
     states: _containers.RepeatedScalarFieldContainer[JobState]
     reason: str
-    def __init__(self, states: _Optional[_Iterable[_Union[JobState, str]]] = ..., reason: _Optional[str] = ...) -> None: ...
+    hurry: bool
+    def __init__(self, states: _Optional[_Iterable[_Union[JobState, str]]] = ..., reason: _Optional[str] = ..., hurry: _Optional[bool] = ...) -> None: ...
 
 class CancelledJob(_message.Message):
     __slots__ = ("job_uuid", "reason", "job_id", "requestor", "unmet_dependency")
@@ -265,7 +295,7 @@ class JobErrors(_message.Message):
     def __init__(self, job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., errors: _Optional[_Iterable[_Union[Error, _Mapping]]] = ..., job_id: _Optional[str] = ...) -> None: ...
 
 class JobRunLeased(_message.Message):
-    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool", "borrowed", "rendezvous", "follows")
+    __slots__ = ("run_uuid", "job_uuid", "executor_id", "node_id", "update_sequence_number", "has_scheduled_at_priority", "scheduled_at_priority", "pod_requirements_overlay", "job_id", "run_id", "pool", "borrowed", "rendezvous", "follows", "price")
     RUN_UUID_FIELD_NUMBER: _ClassVar[int]
     JOB_UUID_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
@@ -280,6 +310,7 @@ class JobRunLeased(_message.Message):
     BORROWED_FIELD_NUMBER: _ClassVar[int]
     RENDEZVOUS_FIELD_NUMBER: _ClassVar[int]
     FOLLOWS_FIELD_NUMBER: _ClassVar[int]
+    PRICE_FIELD_NUMBER: _ClassVar[int]
     run_uuid: Uuid
     job_uuid: Uuid
     executor_id: str
@@ -294,7 +325,8 @@ class JobRunLeased(_message.Message):
     borrowed: bool
     rendezvous: Rendezvous
     follows: str
-    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ..., borrowed: _Optional[bool] = ..., rendezvous: _Optional[_Union[Rendezvous, _Mapping]] = ..., follows: _Optional[str] = ...) -> None: ...
+    price: float
+    def __init__(self, run_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., job_uuid: _Optional[_Union[Uuid, _Mapping]] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., has_scheduled_at_priority: _Optional[bool] = ..., scheduled_at_priority: _Optional[int] = ..., pod_requirements_overlay: _Optional[bytes] = ..., job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., pool: _Optional[str] = ..., borrowed: _Optional[bool] = ..., rendezvous: _Optional[_Union[Rendezvous, _Mapping]] = ..., follows: _Optional[str] = ..., price: _Optional[float] = ...) -> None: ...
 
 class JobRunAssigned(_message.Message):
     __slots__ = ("run_uuid", "job_uuid", "resourceInfos", "job_id", "run_id", "pool")
@@ -858,7 +890,7 @@ class Round(_message.Message):
     def __init__(self, number: _Optional[int] = ..., policy_version: _Optional[int] = ..., now_ns: _Optional[int] = ..., positions: _Optional[_Iterable[int]] = ..., settled: _Optional[_Iterable[int]] = ..., first_run_id: _Optional[bytes] = ..., executors: _Optional[_Mapping[str, ExecutorStatus]] = ..., part: _Optional[int] = ..., parts: _Optional[int] = ..., redacted: _Optional[bool] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted", "short_form_image", "process_workdir")
+    __slots__ = ("retries", "ingress", "services", "pool", "after", "not_before_ns", "array_id", "max_parallel", "array_item", "retry_causes", "retry_exit_codes", "retry_delay_s", "retry_memory_factor", "requeue_if_preempted", "short_form_image", "process_workdir", "after_start", "before_stop", "directives", "ports", "spot", "replica", "node")
     RETRIES_FIELD_NUMBER: _ClassVar[int]
     INGRESS_FIELD_NUMBER: _ClassVar[int]
     SERVICES_FIELD_NUMBER: _ClassVar[int]
@@ -875,6 +907,13 @@ class JobOptions(_message.Message):
     REQUEUE_IF_PREEMPTED_FIELD_NUMBER: _ClassVar[int]
     SHORT_FORM_IMAGE_FIELD_NUMBER: _ClassVar[int]
     PROCESS_WORKDIR_FIELD_NUMBER: _ClassVar[int]
+    AFTER_START_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_STOP_FIELD_NUMBER: _ClassVar[int]
+    DIRECTIVES_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    SPOT_FIELD_NUMBER: _ClassVar[int]
+    REPLICA_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
     retries: int
     ingress: _containers.RepeatedScalarFieldContainer[bytes]
     services: _containers.RepeatedScalarFieldContainer[bytes]
@@ -891,7 +930,50 @@ class JobOptions(_message.Message):
     requeue_if_preempted: bool
     short_form_image: bool
     process_workdir: str
-    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ..., pool: _Optional[str] = ..., after: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., not_before_ns: _Optional[int] = ..., array_id: _Optional[str] = ..., max_parallel: _Optional[int] = ..., array_item: _Optional[str] = ..., retry_causes: _Optional[_Iterable[str]] = ..., retry_exit_codes: _Optional[_Iterable[int]] = ..., retry_delay_s: _Optional[int] = ..., retry_memory_factor: _Optional[float] = ..., requeue_if_preempted: _Optional[bool] = ..., short_form_image: _Optional[bool] = ..., process_workdir: _Optional[str] = ...) -> None: ...
+    after_start: _containers.RepeatedScalarFieldContainer[str]
+    before_stop: _containers.RepeatedScalarFieldContainer[str]
+    directives: _containers.RepeatedScalarFieldContainer[str]
+    ports: _containers.RepeatedScalarFieldContainer[str]
+    spot: Spot
+    replica: Replica
+    node: str
+    def __init__(self, retries: _Optional[int] = ..., ingress: _Optional[_Iterable[bytes]] = ..., services: _Optional[_Iterable[bytes]] = ..., pool: _Optional[str] = ..., after: _Optional[_Iterable[_Union[Dependency, _Mapping]]] = ..., not_before_ns: _Optional[int] = ..., array_id: _Optional[str] = ..., max_parallel: _Optional[int] = ..., array_item: _Optional[str] = ..., retry_causes: _Optional[_Iterable[str]] = ..., retry_exit_codes: _Optional[_Iterable[int]] = ..., retry_delay_s: _Optional[int] = ..., retry_memory_factor: _Optional[float] = ..., requeue_if_preempted: _Optional[bool] = ..., short_form_image: _Optional[bool] = ..., process_workdir: _Optional[str] = ..., after_start: _Optional[_Iterable[str]] = ..., before_stop: _Optional[_Iterable[str]] = ..., directives: _Optional[_Iterable[str]] = ..., ports: _Optional[_Iterable[str]] = ..., spot: _Optional[_Union[Spot, _Mapping]] = ..., replica: _Optional[_Union[Replica, _Mapping]] = ..., node: _Optional[str] = ...) -> None: ...
+
+class Spot(_message.Message):
+    __slots__ = ("price_limit", "protection_s")
+    PRICE_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    PROTECTION_S_FIELD_NUMBER: _ClassVar[int]
+    price_limit: float
+    protection_s: int
+    def __init__(self, price_limit: _Optional[float] = ..., protection_s: _Optional[int] = ...) -> None: ...
+
+class Replica(_message.Message):
+    __slots__ = ("role", "revision", "health")
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_FIELD_NUMBER: _ClassVar[int]
+    role: str
+    revision: str
+    health: HealthCheck
+    def __init__(self, role: _Optional[str] = ..., revision: _Optional[str] = ..., health: _Optional[_Union[HealthCheck, _Mapping]] = ...) -> None: ...
+
+class HealthCheck(_message.Message):
+    __slots__ = ("command", "http", "port", "interval_ms", "timeout_ms", "threshold", "patience_ms")
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    HTTP_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_MS_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    PATIENCE_MS_FIELD_NUMBER: _ClassVar[int]
+    command: _containers.RepeatedScalarFieldContainer[str]
+    http: str
+    port: str
+    interval_ms: int
+    timeout_ms: int
+    threshold: int
+    patience_ms: int
+    def __init__(self, command: _Optional[_Iterable[str]] = ..., http: _Optional[str] = ..., port: _Optional[str] = ..., interval_ms: _Optional[int] = ..., timeout_ms: _Optional[int] = ..., threshold: _Optional[int] = ..., patience_ms: _Optional[int] = ...) -> None: ...
 
 class Dependency(_message.Message):
     __slots__ = ("job_id", "on", "outcome")
@@ -993,7 +1075,7 @@ class RunResult(_message.Message):
     def __init__(self, exit_code: _Optional[int] = ..., signal: _Optional[int] = ..., peak_memory_bytes: _Optional[int] = ..., cpu_ms: _Optional[int] = ..., output_bytes: _Optional[int] = ...) -> None: ...
 
 class JobRunStopRequested(_message.Message):
-    __slots__ = ("job_id", "run_id", "cause", "reason", "requestor", "for_job_id")
+    __slots__ = ("job_id", "run_id", "cause", "reason", "requestor", "for_job_id", "notice_ends_ns")
     class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CANCELLED: _ClassVar[JobRunStopRequested.Cause]
@@ -1012,13 +1094,62 @@ class JobRunStopRequested(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     REQUESTOR_FIELD_NUMBER: _ClassVar[int]
     FOR_JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_ENDS_NS_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     run_id: str
     cause: JobRunStopRequested.Cause
     reason: str
     requestor: str
     for_job_id: str
-    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., cause: _Optional[_Union[JobRunStopRequested.Cause, str]] = ..., reason: _Optional[str] = ..., requestor: _Optional[str] = ..., for_job_id: _Optional[str] = ...) -> None: ...
+    notice_ends_ns: int
+    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., cause: _Optional[_Union[JobRunStopRequested.Cause, str]] = ..., reason: _Optional[str] = ..., requestor: _Optional[str] = ..., for_job_id: _Optional[str] = ..., notice_ends_ns: _Optional[int] = ...) -> None: ...
+
+class JobRunProgressed(_message.Message):
+    __slots__ = ("job_id", "run_id", "stamp", "workflow_state", "ports", "healthy", "message", "restarts")
+    class PortsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    STAMP_FIELD_NUMBER: _ClassVar[int]
+    WORKFLOW_STATE_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    HEALTHY_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    run_id: str
+    stamp: int
+    workflow_state: str
+    ports: _containers.ScalarMap[str, int]
+    healthy: bool
+    message: str
+    restarts: int
+    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., stamp: _Optional[int] = ..., workflow_state: _Optional[str] = ..., ports: _Optional[_Mapping[str, int]] = ..., healthy: _Optional[bool] = ..., message: _Optional[str] = ..., restarts: _Optional[int] = ...) -> None: ...
+
+class JobRunRestartRequested(_message.Message):
+    __slots__ = ("job_id", "run_id", "number")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    run_id: str
+    number: int
+    def __init__(self, job_id: _Optional[str] = ..., run_id: _Optional[str] = ..., number: _Optional[int] = ...) -> None: ...
+
+class JobResized(_message.Message):
+    __slots__ = ("job_id", "update_sequence_number", "resized")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_SEQUENCE_NUMBER_FIELD_NUMBER: _ClassVar[int]
+    RESIZED_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    update_sequence_number: int
+    resized: SubmitJob
+    def __init__(self, job_id: _Optional[str] = ..., update_sequence_number: _Optional[int] = ..., resized: _Optional[_Union[SubmitJob, _Mapping]] = ...) -> None: ...
 
 class TombstonesExpired(_message.Message):
     __slots__ = ("horizon_ns",)
@@ -1238,3 +1369,141 @@ class RatesSpent(_message.Message):
     FULL_AT_NS_FIELD_NUMBER: _ClassVar[int]
     full_at_ns: _containers.ScalarMap[str, int]
     def __init__(self, full_at_ns: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class ServiceApplied(_message.Message):
+    __slots__ = ("name", "queue", "owner", "generation", "version", "roles", "latest_version_ratio", "min_health_capacity", "extra_ratio", "round_ratio_down")
+    class Role(_message.Message):
+        __slots__ = ("template", "count")
+        TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+        COUNT_FIELD_NUMBER: _ClassVar[int]
+        template: SubmitJob
+        count: int
+        def __init__(self, template: _Optional[_Union[SubmitJob, _Mapping]] = ..., count: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    LATEST_VERSION_RATIO_FIELD_NUMBER: _ClassVar[int]
+    MIN_HEALTH_CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_RATIO_FIELD_NUMBER: _ClassVar[int]
+    ROUND_RATIO_DOWN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    queue: str
+    owner: str
+    generation: int
+    version: int
+    roles: _containers.RepeatedCompositeFieldContainer[ServiceApplied.Role]
+    latest_version_ratio: int
+    min_health_capacity: int
+    extra_ratio: int
+    round_ratio_down: bool
+    def __init__(self, name: _Optional[str] = ..., queue: _Optional[str] = ..., owner: _Optional[str] = ..., generation: _Optional[int] = ..., version: _Optional[int] = ..., roles: _Optional[_Iterable[_Union[ServiceApplied.Role, _Mapping]]] = ..., latest_version_ratio: _Optional[int] = ..., min_health_capacity: _Optional[int] = ..., extra_ratio: _Optional[int] = ..., round_ratio_down: _Optional[bool] = ...) -> None: ...
+
+class ServiceDeleted(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class RoleReviewed(_message.Message):
+    __slots__ = ("service", "role", "stable_revision", "launched_generation", "launched_ns", "healthy", "strikes")
+    SERVICE_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    STABLE_REVISION_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHED_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    LAUNCHED_NS_FIELD_NUMBER: _ClassVar[int]
+    HEALTHY_FIELD_NUMBER: _ClassVar[int]
+    STRIKES_FIELD_NUMBER: _ClassVar[int]
+    service: str
+    role: str
+    stable_revision: str
+    launched_generation: int
+    launched_ns: int
+    healthy: int
+    strikes: int
+    def __init__(self, service: _Optional[str] = ..., role: _Optional[str] = ..., stable_revision: _Optional[str] = ..., launched_generation: _Optional[int] = ..., launched_ns: _Optional[int] = ..., healthy: _Optional[int] = ..., strikes: _Optional[int] = ...) -> None: ...
+
+class DeploymentRequested(_message.Message):
+    __slots__ = ("id", "name", "queue", "owner", "template", "strategy", "count", "limit")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    queue: str
+    owner: str
+    template: SubmitJob
+    strategy: str
+    count: int
+    limit: int
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., queue: _Optional[str] = ..., owner: _Optional[str] = ..., template: _Optional[_Union[SubmitJob, _Mapping]] = ..., strategy: _Optional[str] = ..., count: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class DeploymentPlanned(_message.Message):
+    __slots__ = ("id", "nodes", "first_job_id")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    first_job_id: str
+    def __init__(self, id: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., first_job_id: _Optional[str] = ...) -> None: ...
+
+class DeploymentFinished(_message.Message):
+    __slots__ = ("id", "refusal")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    refusal: str
+    def __init__(self, id: _Optional[str] = ..., refusal: _Optional[str] = ...) -> None: ...
+
+class StoreCreated(_message.Message):
+    __slots__ = ("name", "queue", "type", "size_bytes", "executor_id", "node_id", "created_by")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EXECUTOR_ID_FIELD_NUMBER: _ClassVar[int]
+    NODE_ID_FIELD_NUMBER: _ClassVar[int]
+    CREATED_BY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    queue: str
+    type: str
+    size_bytes: int
+    executor_id: str
+    node_id: str
+    created_by: str
+    def __init__(self, name: _Optional[str] = ..., queue: _Optional[str] = ..., type: _Optional[str] = ..., size_bytes: _Optional[int] = ..., executor_id: _Optional[str] = ..., node_id: _Optional[str] = ..., created_by: _Optional[str] = ...) -> None: ...
+
+class StoreDestroyed(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class QuotaSet(_message.Message):
+    __slots__ = ("queue", "quota")
+    class QuotaEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    queue: str
+    quota: _containers.ScalarMap[str, str]
+    def __init__(self, queue: _Optional[str] = ..., quota: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class SpotRateSet(_message.Message):
+    __slots__ = ("rate",)
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    rate: float
+    def __init__(self, rate: _Optional[float] = ...) -> None: ...

@@ -119,6 +119,11 @@ def new_job_ids() -> Iterator[str]:
         yield from map(ulid_text(block * len(_PAIRS))[:-2].__add__, _PAIRS)
 
 
+def job_ids_from(now_ns: int, seed: bytes) -> Iterator[str]:
+    """For a round, which may draw nothing at random: its time, then the end of its first run id, counted up."""
+    return map(ulid_text, itertools.count((now_ns // 1_000_000) << 80 | int.from_bytes(seed) & (1 << 79) - 1))
+
+
 def new_run_seed() -> bytes:
     """A random version 4 UUID, with room in its low bytes for a round's run ids to count up."""
     seed = bytearray(os.urandom(16))

@@ -14,9 +14,11 @@ from armada_py.errors import NotFoundError, UnavailableError
 from armada_py.executor.backend import Backend
 from armada_py.executor.functions import FunctionFiles
 from armada_py.executor.launches import Launches
+from armada_py.executor.notices import Notices
 from armada_py.executor.reports import Outbox
 from armada_py.executor.runs import Runs
 from armada_py.executor.settings import ExecutorSettings
+from armada_py.executor.steps.courses import Courses
 from armada_py.executor.uploads import Uploads
 from armada_py.log.retrying import persistently
 from armada_py.spec.rules import MAX_GRACE_S
@@ -51,6 +53,7 @@ class Agent:
         self._outbox = Outbox(api, who)
         self._uploads = Uploads(api, who, folder)
         self._runs = self._backend(folder, settings, on_output)
+        self._notices = Notices(self._runs.obey)
         self._is_member = False
         self._term_s = 0.0
         self._launch_until_s = 0.0
@@ -70,7 +73,7 @@ class Agent:
         leases = await self._api.call(self._join)
         if leases is not None:
             self._is_member = True
-            await self._runs.adopt(leases)
+            await self._runs.adopt(self._notices.softened(Orders(leases)).leases)
 
     async def run(self) -> None:
         """Returns only if the cluster has no use for us."""
@@ -106,11 +109,13 @@ class Agent:
             logs.warning("leaving before the end of every run is on the log")
 
     async def aclose(self) -> None:
+        self._notices.forget()
         await self._runs.close()
 
     def _backend(self, folder: Path, settings: ExecutorSettings, on_output: Callable[[str], None] | None) -> Backend:
         launches, files = Launches(settings, self.offer.gpus), FunctionFiles(self._api, self.who, folder)
-        return Runs(folder, launches, files, self._outbox, on_output or self._uploads, self._may_launch)
+        courses = Courses(self._api, self.who, folder, settings, self._outbox)
+        return Runs(folder, launches, files, courses, self._outbox, on_output or self._uploads, self._may_launch)
 
     def _may_launch(self) -> bool:
         return self._leases_are_current and time.monotonic() < self._launch_until_s
@@ -132,7 +137,7 @@ class Agent:
         async with contextlib.aclosing(self._api.stream(FollowLeases(self.who))) as stream:
             async for orders in stream:
                 self._leases_are_current = True
-                self._runs.obey(orders)
+                self._runs.obey(self._notices.softened(orders))
                 if self._said_farewell:
                     self._has_last_leases.set()
         raise UnavailableError("the server has ended the stream of leases")

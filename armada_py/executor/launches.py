@@ -52,6 +52,11 @@ class Launches:
                 return f"container {container.name!r} has no command, and a local process cannot use its image's"
         return ""
 
+    def has_course(self, lease: Lease) -> bool:
+        """Whether there is more to do than to start it and to see how it ends."""
+        terms = _terms_for(lease.shape)
+        return bool(terms.requirements.has_steps or terms.spot or (lease.restarts and not terms.problem))
+
     def start(self, lease: Lease, gpus: list[str]) -> Start:
         program = program_for(lease.shape)
         if unnoticed := [name for name in not_honoured([program]) if name not in self._noticed]:

@@ -56,9 +56,15 @@ class OutputGrew(Signal, frozen=True):
     run_id: str
 
 
+class ErrandOffered(Signal, frozen=True):
+    executor: str
+    run_id: str
+    errand_id: str
+
+
 S = TypeVar("S", bound=Signal)
 
-_Known = LeaderBeat | Heartbeat | Renewal | IngesterBeat | ViewsWanted | ViewsWritten | OutputGrew
+_Known = LeaderBeat | Heartbeat | Renewal | IngesterBeat | ViewsWanted | ViewsWritten | OutputGrew | ErrandOffered
 _decode = msgspec.msgpack.Decoder(_Known).decode
 
 

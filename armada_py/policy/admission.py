@@ -14,9 +14,10 @@ from armada_py.policy.asks import NEVER, Ask
 from armada_py.policy.feasibility import Feasibility
 from armada_py.policy.graph import is_met, lookup
 from armada_py.policy.index import Index
+from armada_py.policy.quotas import charge_of, copy_of
 from armada_py.policy.seating import Forming, Seating
 from armada_py.spec.names import check_client_id, check_names
-from armada_py.spec.terms import After
+from armada_py.spec.terms import After, without_stores
 from armada_py.state import gangs
 from armada_py.state.model import Job, JobSet, Tombstone
 from armada_py.text import quoted
@@ -60,6 +61,7 @@ class Admission:
         self._offers: dict[tuple[str, Ask], list[str] | _Refusal] = {}
         self._parents: dict[After, _Parents] = {}
         self._awaited: set[Job] = set()
+        self._under_quota = copy_of(index.quotas.accepted)
         self.count = 0
         """Of the jobs that have been judged, or will be once the log has been read to its ends."""
         self.unsettled = False
@@ -91,6 +93,8 @@ class Admission:
         """If `first` has just been accepted, so are these of its cohort, unless an id is in doubt. Says how many."""
         job_ids = [job.id for job in others]
         if first is not next(reversed(self._verdicts), None) or not self._is_accepted(first):
+            return 0
+        if self._index.quotas.above(first.job_set.queue):
             return 0
         taken = [self._accepted_ids, *(each.tombstones.keys() for each in self._partitions_in_use)]
         taken += [each.jobs.keys() for each in self._partitions_in_use if each.index != first.job_set.partition]
@@ -130,7 +134,7 @@ class Admission:
         gang = self._seating.gang_for(job) if terms.gang else None
         if gang and (objection := gang.objection(job)):
             return self._give(job, build.rejected(job.id, objection))
-        offer = self._offer(job.job_set.queue, self._index.asks.of(job, 0))
+        offer = self._offer_to(job) if terms.staging else self._offer(job.job_set.queue, self._index.asks.of(job, 0))
         if isinstance(offer, _Refusal):
             return self._refuse(job, offer)
         verdict = build.validated(job.id, offer)
@@ -148,6 +152,8 @@ class Admission:
             verdict.jobValidated.seat.CopyFrom(gang.seat(job))
             if refusal := self._fault_of_gang(gang):
                 return self._refuse(job, refusal)
+        if excess := self._index.quotas.take(job.job_set.queue, charge_of(terms.requirements), self._under_quota):
+            return self._refuse(job, _Refusal(excess, is_absence=True))
         self._accepted_ids.add(job.id)
         if job.client_id:
             self._claims[claim] = job.id
@@ -202,6 +208,9 @@ class Admission:
             return None
         if self._waits_for_itself(members):
             return _Refusal("one member of its gang is after another, but they all start together")
+        staging = members[0].shape.terms.staging
+        if staging and not self._index.stores.known.keys() >= set(staging.needed):
+            return None
         offer = self._offer(members[0].job_set.queue, self._index.asks.of_all(members))
         return offer if isinstance(offer, _Refusal) else None
 
@@ -230,6 +239,18 @@ class Admission:
             if job.id in partition.tombstones or ((other := partition.jobs.get(job.id)) and other.validated):
                 return True
         return False
+
+    def _offer_to(self, job: Job) -> list[str] | _Refusal:
+        """For a job with directives. Until its stores exist, nobody can say whether it will fit beside them."""
+        queue, terms, stores = job.job_set.queue, job.shape.terms, self._index.stores
+        assert terms.staging
+        is_held_back = terms.after or terms.not_before_ns > self._now_ns
+        if not is_held_back and (problem := stores.refusal(queue, terms.staging)):
+            return _Refusal(problem, is_absence=True)
+        ask = self._index.asks.of(job, 0)
+        if stores.known.keys() >= set(terms.staging.needed) or queue not in self._index.queues.known:
+            return self._offer(queue, ask)
+        return self._offer(queue, self._index.asks.for_requirements(without_stores(terms)))
 
     def _offer(self, queue: str, ask: Ask) -> list[str] | _Refusal:
         """The pools that could hold it, of which there are none if it is to wait for nodes."""

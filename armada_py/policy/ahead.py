@@ -71,6 +71,8 @@ def _is_uncontested(index: Index, placement: Placement, room: Room, job_set: Job
     queue, desk = job_set.queue, placement.desks.get(room.pool)
     if room.number < 0 or not desk or ask.preemptible or ask.gpus or room.pool not in index.homes(queue, ask):
         return False
+    if ask.has_steps:  # Those are taken outside the keeper, which alone keeps the runs of a lane apart.
+        return False
     node, meters = 1 << room.number, placement.allowances.meters(queue, ask.class_name, room.pool)
     return (
         index.lines.asks.get(ask) == 1

@@ -24,6 +24,7 @@ class Ask:
         "constraints",
         "cpus",
         "gpus",
+        "has_steps",
         "label",
         "may_borrow",
         "needs",
@@ -39,10 +40,11 @@ class Ask:
         priority_class = config.class_of(requirements.priority_class)
         floating = {name for pool in config.pools.values() for name in pool.floating}
         self.class_name = requirements.priority_class
-        self.priority = priority_class.priority
+        self.priority = priority_class.priority - requirements.is_spot  # Any regular job of its class outranks it.
         self.preemptible = priority_class.preemptible or requirements.preemptible
         self.pool = requirements.pool
-        self.may_borrow = not requirements.at_most_once
+        self.may_borrow = not (requirements.at_most_once or requirements.is_spot)
+        self.has_steps = requirements.has_steps
         self.constraints = requirements.constraints
         self.timeout_s = requirements.timeout_s
         self.needs: Resources = tuple(each for each in resources if each[0] not in floating)
@@ -78,6 +80,10 @@ class Asks:
         if (ask := self._known.get(key)) is None:
             ask = self._known[key] = self._settled(requirements, memory_milli)
         return ask
+
+    def for_requirements(self, requirements: Requirements) -> Ask:
+        """Of a job that has not been submitted."""
+        return self._settled(requirements, 0)
 
     def _settled(self, requirements: Requirements, memory_milli: int) -> Ask:
         backend = settled(requirements.constraints.backend, has_kubernetes=self.has_kubernetes)

@@ -8,6 +8,7 @@ import msgspec
 from armada_py.spec.fields import FieldError
 from armada_py.spec.limits import parse_limits
 from armada_py.spec.pods import DEFAULT_CLASS
+from armada_py.spec.prices import MAX_SPOT_RATE, check_prices
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
 from armada_py.spec.values import as_milli
 from armada_py.text import quoted, suggestion
@@ -79,8 +80,14 @@ class SchedulerConfig(msgspec.Struct, frozen=True):
     queue_rate_limit: RateLimit | None = None
     lease_ahead: bool = True
     """Whether very short jobs that compete with no others are leased before their room is free."""
+    prices: dict[str, float] = {}
+    """For an hour of a CPU, of a GPU, or of a gibibyte."""
+    spot_rate: Annotated[float, msgspec.Meta(ge=0, le=MAX_SPOT_RATE)] = 0.3
+    """The spot price as a fraction of the regular one, until `armada set spot-rate` says otherwise."""
+    spot_notice_s: Annotated[float, msgspec.Meta(ge=0, le=86400)] = 180.0
 
     def __post_init__(self) -> None:
+        check_prices(self.prices, ("prices",))
         for field in ("priority_classes", "pools"):
             if "" in getattr(self, field):
                 raise FieldError((field,), "a name must not be empty")

@@ -1,6 +1,6 @@
 """Why a live job is where it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from armada_py.events import pb
@@ -10,8 +10,11 @@ from armada_py.policy.asks import NEVER
 from armada_py.policy.blockers import Blocker, Blockers
 from armada_py.policy.graph import lookup
 from armada_py.policy.index import Index
+from armada_py.policy.market import protected_until_ns
+from armada_py.policy.services import condition_of
 from armada_py.policy.shares import Shares
 from armada_py.policy.steps import awaits_lease
+from armada_py.spec.directives import WorkflowState
 from armada_py.spec.quantities import format_milli
 from armada_py.state import gangs
 from armada_py.state.model import Job
@@ -42,7 +45,7 @@ class Explainer:
         if ahead is not None:
             others = f"{counted(ahead, 'job')} of queue {quoted(queue)} {'is' if ahead == 1 else 'are'} ahead of it"
             status += f"; {others}" if ahead else f"; it is first in queue {quoted(queue)}"
-        lines = [status, blocker.message]
+        lines = [status, blocker.message, *self._circumstances(job)]
         if entry and blocker.reason in _FORESEEABLE:
             if index.lines.queues | index.held.keys() != {queue}:
                 lines += self._standings(queue, index.homes(queue, entry[-1]))
@@ -125,10 +128,35 @@ class Explainer:
         if job.not_before_ns and run and run.ending:
             failure = f"run {len(job.runs)} ended ({run.ending.cause}){_said(run.ending.message)}"
             return Blocker("retry_delay", f"it is backing off, since {failure}", job.not_before_ns)
+        if job.not_before_ns and job.shape.terms.replica:
+            message = "it is backing off, since the replicas before it did not stay healthy"
+            return Blocker("retry_delay", message, job.not_before_ns)
         if job.not_before_ns:
             message = f"it may not start before {moment(job.not_before_ns):%Y-%m-%d %H:%M:%S} UTC"
             return Blocker("not_before", message, job.not_before_ns)
+        if hold := self._index.stores.holds.get(job):
+            return Blocker("store", hold.message)
+        if job.shape.terms.spot and (outbidding := self._index.market.outbidding(job)):
+            return Blocker("price", outbidding)
         return None
+
+    def _circumstances(self, job: Job) -> Iterator[str]:
+        terms, progress = job.shape.terms, job.progress
+        run = job.runs[-1] if job.runs and job.runs[-1].live else None
+        if terms.staging:
+            yield f"its workflow is in {progress.workflow_state or WorkflowState.PROPOSAL}"
+        if terms.replica:
+            whose = f"role {quoted(terms.replica.role)} of service {quoted(job.job_set.name)}"
+            yield f"it is a replica of {whose}, and is {condition_of(job)}{_said(progress.message)}"
+        if terms.node and not run:
+            yield f"deployment {quoted(job.job_set.name)} has placed it on node {quoted(terms.node)}"
+        if run and run.stop and run.stop.notice_ends_ns > self._now_ns:
+            yield f"it has been given notice, and is stopped in {self._span(run.stop.notice_ends_ns - self._now_ns)}"
+        elif run and terms.spot and not run.stop:
+            left_ns = protected_until_ns(job, run) - self._now_ns
+            yield "it is on spot capacity, and " + (
+                f"is protected for another {self._span(left_ns)}" if left_ns > 0 else "may be reclaimed"
+            )
 
     def _standings(self, queue: str, pools: list[str]) -> list[str]:
         nodes, lines = self._index.nodes, []

@@ -15,20 +15,26 @@ from armada_py.policy.cohorts import cohorts_of
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.graph import Graph
 from armada_py.policy.lines import Lines
+from armada_py.policy.market import Market
 from armada_py.policy.nodes import Nodes, Tenant
 from armada_py.policy.ordering import JobOrder
 from armada_py.policy.queues import Queues
+from armada_py.policy.quotas import Quotas
+from armada_py.policy.services import Services
 from armada_py.policy.shelves import added
 from armada_py.policy.steps import awaits_lease, lifetime_deadline_ns, next_step
+from armada_py.policy.stores import Stores
 from armada_py.policy.throttles import Throttles
 from armada_py.spec.limits import Limit
 from armada_py.spec.quantities import PODS, parse_milli
 from armada_py.state import gangs
 from armada_py.state.fold import Folded
 from armada_py.state.model import Job, JobSet, Lane, Run, State
+from armada_py.state.states import JobState
 
 GangKey = tuple[JobSet, str]
 
+_QUEUED = JobState.QUEUED
 _PARTS = 10**9
 """A fraction is applied in whole parts, so that 30% of 10 CPUs is not a hair under 3."""
 
@@ -60,6 +66,9 @@ class Index:
             return self._build()
         if control:
             self._register()
+            changed.update(dict.fromkeys(self.market.register(self.config, self.state.control)))
+        if self.quotas.most:
+            self.quotas.refile(changed)
         if self.graph.watching:
             horizons, self._horizons = self._horizons, [each.horizon_ns for each in self.state.partitions]
             parents = (job.id for job in changed) if horizons == self._horizons else self.graph.watching
@@ -68,10 +77,9 @@ class Index:
 
     def is_ready(self, job: Job) -> bool:
         """Whether nothing but room, limits, its gang and its array keep the job from starting."""
-        if not awaits_lease(job) or job.not_before_ns:
+        if not awaits_lease(job) or self._is_held_back(job):
             return False
-        wait = self.graph.wait_of(job) if job.shape.terms.after else None
-        return not wait or not (wait.live or wait.broken)
+        return job not in self.stores.holds and not (job.shape.terms.spot and self.market.outbidding(job))
 
     def homes(self, queue: str, ask: Ask) -> list[str]:
         """The pools that the job belongs to."""
@@ -89,6 +97,11 @@ class Index:
         totals = self.floating.get(limit.resource)
         total = self.nodes.totals.get(pool, {}).get(limit.resource, 0) if totals is None else totals.get(pool, 0)
         return total * round(limit.fraction * _PARTS) // _PARTS
+
+    def _is_held_back(self, job: Job) -> bool:
+        """By the clock or by other jobs."""
+        wait = self.graph.wait_of(job) if job.shape.terms.after else None
+        return bool(job.not_before_ns or (wait and (wait.live or wait.broken)))
 
     def _build(self) -> None:
         self.config = config_from(self.state.control.config_json)
@@ -116,11 +129,20 @@ class Index:
         self.held: dict[str, dict[Account, dict[str, int]]] = {}
         """What each queue's live runs hold."""
         self.lost_executors: list[str] = []
+        self.requeued: set[Job] = set()
+        """The queued jobs that have had a run."""
+        self.quotas, self.market, self.services = Quotas(), Market(), Services()
+        self.stores = Stores(self._is_held_back)
+        self.storeless = JobOrder()
+        """Jobs that can never have the store that they need."""
+        self.pinned: set[Job] = set()
+        """Those that a deployment has placed, and that have not yet taken their room."""
         self._stopping: set[Run] = set()
         self._changed_lanes: set[Lane] = set()
         self._gangs: dict[GangKey, tuple[tuple[str, str], Job]] = {}
         self._horizons = []
         self._register()
+        self.market.register(self.config, self.state.control)
         self._refile_all(job for partition in self.state.partitions for job in partition.jobs.values())
 
     def _register(self) -> None:
@@ -135,6 +157,10 @@ class Index:
         self.nodes.register(control)
         if control.queues != self.queues.known:
             self.queues = Queues(control.queues)
+        self.quotas.register(self.state, self.queues)
+        self.services.register(control)
+        self.stores.register(control.stores)
+        self.deploying = next((each for each in control.deployments.values() if not each.finished), None)
         self.lost_executors = sorted(each.id for each in control.executors.values() if each.status == pb.EXECUTOR_LOST)
 
     def _refile_all(self, jobs: Iterable[Job]) -> None:
@@ -144,6 +170,15 @@ class Index:
                 self._refile_cohort(sorted(cohort, key=operator.attrgetter("id")))
                 continue
             self._refile(job := cohort[0])
+            if job.seat:
+                changed_gangs.add((job.job_set, job.seat.gang))
+            self._refile_ties(job)
+        self.services.settle()
+        for job in self.stores.settle():
+            self._refile(job)
+            self.storeless.set(
+                job, job.ordinal if job in self.stores.holds and self.stores.holds[job].is_final else None
+            )
             if job.seat:
                 changed_gangs.add((job.job_set, job.seat.gang))
         for key in changed_gangs:
@@ -179,6 +214,21 @@ class Index:
             (self.reserved if reservation.places else self.shut_out).add(job)
         for run in job.leases:
             self._refile_run(job, run)
+
+    def _refile_ties(self, job: Job) -> None:
+        terms = job.shape.terms
+        if job.runs:
+            (self.requeued.add if job.state is _QUEUED else self.requeued.discard)(job)
+        if terms.spot:
+            self.market.refile(job)
+        if terms.replica:
+            self.services.refile(job)
+        if terms.staging:
+            self.stores.refile(job, terms.staging)
+            if job.state.ended:
+                self.storeless.set(job, None)
+        if terms.node:
+            (self.pinned.add if job.state is _QUEUED and not job.cancel else self.pinned.discard)(job)
 
     def _refile_cohort(self, jobs: list[Job]) -> None:
         first = jobs[0]

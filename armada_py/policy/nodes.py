@@ -7,6 +7,7 @@ from armada_py.events import pb
 from armada_py.policy.asks import Ask
 from armada_py.policy.config import DEFAULT_POOL
 from armada_py.policy.shelves import Resources, Shelves, added, mask_of
+from armada_py.policy.stores import with_stores
 from armada_py.spec.backends import Backend, objection_to
 from armada_py.spec.constraints import Constraints, Selector, Toleration, label_of
 from armada_py.spec.quantities import MEMORY, PODS
@@ -94,6 +95,8 @@ class Nodes:
     def register(self, control: Control) -> None:
         executors = control.executors.values()
         registered = [(each.id, each.pool or DEFAULT_POOL, each.kubernetes, each.nodes) for each in executors]
+        if control.stores:
+            registered = [(*each[:-1], with_stores(each[0], each[-1], control.stores)) for each in registered]
         closed = {each.id for each in executors if each.status != pb.EXECUTOR_READY or each.id in control.cordons}
         if registered != self._registered:
             self._number(registered)

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 
 from armada_py.events import Event, EventSequence, build, ids, pb
+from armada_py.policy.market import Market
 from armada_py.policy.nodes import Room
-from armada_py.policy.placement import Lease, Stop
+from armada_py.policy.placement import Lease
 from armada_py.policy.steps import MAX_INT32, next_version
 from armada_py.state import gangs
-from armada_py.state.model import Job, Reservation
+from armada_py.state.model import Job, Reservation, Run
 
 _MAX_LABEL_VALUE = 255
 _MAX_UINT32 = (1 << 32) - 1
 
 
-def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_run: int) -> None:
+def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_run: int, market: Market) -> None:
     """Run ids count up from `first_run`."""
     job, ask, chosen = lease.job, lease.ask, lease.chosen
     for rank, member in enumerate(gangs.members_of(job)):
@@ -22,6 +23,8 @@ def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_r
         ids.set_run_number(body, first_run + rank)
         if lease.borrowed:
             body.borrowed = True
+        if market.prices:
+            body.price = market.price_of(member)
         if lease.follows:
             body.follows = lease.follows
         if job.seat:
@@ -32,10 +35,11 @@ def add_leases(sequence: EventSequence, lease: Lease, rooms: list[Room], first_r
             meeting.hosts.extend(() if rank else (_address(rooms[node]) for node in chosen))
 
 
-def stopped(stop: Stop) -> Event:
-    run, job, _ = stop.tenant
-    event = build.stop_requested(job.id, run.id, pb.JobRunStopRequested.PREEMPTED, stop.reason, build.SCHEDULER)
-    event.jobRunStopRequested.for_job_id = stop.for_job.id
+def preempted(job: Job, run: Run, reason: str, notice_ends_ns: int, for_job_id: str = "") -> Event:
+    """Only a spot run is given the notice."""
+    event = build.stop_requested(job.id, run.id, pb.JobRunStopRequested.PREEMPTED, reason, build.SCHEDULER)
+    event.jobRunStopRequested.for_job_id = for_job_id
+    event.jobRunStopRequested.notice_ends_ns = notice_ends_ns if job.shape.terms.spot else 0
     return event
 
 

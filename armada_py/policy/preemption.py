@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from armada_py.policy.asks import Ask
 from armada_py.policy.draft import Draft
+from armada_py.policy.market import protected_until_ns
 from armada_py.policy.nodes import Kind, Tenant
 from armada_py.policy.shares import TOLERANCE, Branch, Shares
 from armada_py.policy.shelves import Resources, added, mask_of, nodes_in
@@ -83,6 +84,8 @@ class Preemption:
         kind, who = victim.kind, f"job {job.id} of queue {quoted(job.job_set.queue)}"
         if kind.borrowed:
             return f"it had borrowed from pool {quoted(self._pool)}, which needed the room for {who}"
+        if victim.tenants[0].job.shape.terms.spot and kind.priority < ask.priority:
+            return f"its spot capacity is reclaimed for {who}"
         if kind.priority < ask.priority:
             return f"{who} needed the room, and its class {quoted(ask.class_name)} has a higher priority"
         own, (other, *_) = _rivals(self.shares.path(job.job_set.queue), self.shares.path(kind.queue))
@@ -119,6 +122,7 @@ class Preemption:
                 each.kind == tenant.kind
                 and (each.ask.preemptible or each.run.borrowed)
                 and each.job not in self._spared
+                and protected_until_ns(each.job, each.run) <= self.draft.now_ns
                 for each in tenants
             )
             self._victims.update(dict.fromkeys(rooms, victim if can_go else None))

@@ -5,21 +5,23 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from armada_py.events import Event, EventSequence, build, pb
+from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.batching import split
 from armada_py.events.build import NS_PER_S
-from armada_py.events.message import CONTROL_PARTITION
+from armada_py.events.message import CONTROL_PARTITION, partition_of
 from armada_py.policy import history, orders, outcomes
 from armada_py.policy.admission import Admission
 from armada_py.policy.ahead import leases_ahead
 from armada_py.policy.asks import NEVER, Ask
 from armada_py.policy.cohorts import cohorts_of, is_plain
+from armada_py.policy.controllers import Controllers
 from armada_py.policy.graph import unmet
 from armada_py.policy.index import Index
 from armada_py.policy.ordering import JobOrder
 from armada_py.policy.placement import Placement
 from armada_py.policy.retries import Growths
-from armada_py.policy.steps import Step, next_step
+from armada_py.policy.steps import Step, next_step, unstopped_runs
+from armada_py.policy.stores import store_events
 from armada_py.state import gangs
 from armada_py.state.model import Job
 
@@ -73,8 +75,8 @@ class _Round:
         self._facts = facts
         self._config = index.config
         self._events: dict[_Address, EventSequence] = {}
-        self._gangs: list[tuple[_Address, EventSequence]] = []
-        """The leases of each, which have a message to themselves."""
+        self._apart: list[tuple[_Address, EventSequence]] = []
+        """What has a message to itself: the leases of a gang, and what is asked in a user's name."""
         self._handled: set[Job] = set()
         """Jobs that are about to change, and so get no second decision in this round."""
         self._accepted: list[Job] = []
@@ -82,8 +84,8 @@ class _Round:
         self._unsettled = False
         self._must_remember = bool(index.stranded.numbers)
         """Whether a tombstone is still needed to end the job's dependants."""
-        self._has_requeued = False
-        """If so, room is given in the next round, when the job is back in its place in line."""
+        self._gives_room = True
+        """If not, the next round does, when a requeued job is back in line or a new store has its room."""
         self._wake_ns = NEVER
 
     def plan(self) -> Plan:
@@ -92,11 +94,12 @@ class _Round:
         self._follow_the_clock()
         self._give_up_lost_runs()
         self._sample_usage()
+        self._run_controllers()
         with self._index.lines.joined_by(newcomers := self._newcomers()):
             self._handled.difference_update(newcomers)
             self._place()
         self._expire_tombstones()
-        sequences = self._sequences() if self._events or self._gangs else []
+        sequences = self._sequences() if self._events or self._apart else []
         return Plan(sequences, self._unsettled, self._wake_ns if self._wake_ns < NEVER else None)
 
     def _judge_executors(self) -> None:
@@ -129,6 +132,8 @@ class _Round:
                 admission.judge(job)
                 continue
             steps += 1
+            if step is Step.SUCCEED and job.shape.terms.staging and self._record_stores(job):
+                continue
             if step is Step.SUCCEED:
                 self._succeeded.append(job)
             events = outcomes.take_step(index, job, step, now_ns, growths)
@@ -146,12 +151,29 @@ class _Round:
         for job in itertools.islice(index.stranded, MAX_JOBS_PER_PHASE):
             if job not in self._handled and (wait := index.graph.wait_of(job)):
                 self._emit(job, [build.stranded(job.id, unmet(*min(wait.broken.items())))])
+        for job in itertools.islice(index.storeless, MAX_JOBS_PER_PHASE) if index.storeless.numbers else ():
+            if job not in self._handled:
+                self._emit(job, [build.rejected(job.id, index.stores.holds[job].message)])
+
+    def _record_stores(self, job: Job) -> bool:
+        """Says whether there were any to record. The job then succeeds in a later round, so no crash can lose them."""
+        for event in (events := list(store_events(job, self._state.control.stores))):
+            self._control(event)
+            self._gives_room = False
+        return bool(events)
 
     def _follow_the_clock(self) -> None:
         for job in self._overdue(self._index.lifetimes):
             self._emit(job, outcomes.end_lifetime(job))
         for job in self._overdue(self._index.delayed):
             self._emit(job, [build.released(job.id, job.not_before_ns)])
+        for job in self._overdue(self._index.market.outbid):
+            reason = f"its spot capacity is reclaimed, as {self._index.market.outbidding(job)}"
+            self._emit(job, (orders.preempted(job, run, reason, self._notice_ends_ns) for run in unstopped_runs(job)))
+
+    @property
+    def _notice_ends_ns(self) -> int:
+        return min(self._facts.now_ns + int(self._config.spot_notice_s * NS_PER_S), NEVER)
 
     def _overdue(self, order: JobOrder) -> Iterator[Job]:
         for job in itertools.islice(order, MAX_JOBS_PER_PHASE) if order.numbers else ():
@@ -178,6 +200,18 @@ class _Round:
         if sample:
             self._control(sample)
 
+    def _run_controllers(self) -> None:
+        index, facts = self._index, self._facts
+        if not (index.services.due_ns or index.deploying):
+            return
+        controllers = Controllers(index, facts.now_ns, ids.job_ids_from(facts.now_ns, facts.first_run_id))
+        self._wake_at(controllers.wake_ns)
+        for event in controllers.control:
+            self._control(event)
+        for queue, job_set, user, events in controllers.requests:
+            address = partition_of(job_set, len(self._state.partitions)), queue, job_set
+            self._apart.append((address, EventSequence(user_id=user, events=events)))
+
     def _newcomers(self) -> dict[Job, Ask]:
         """All that this round accepts, or none of them, so that no job overtakes one that came with it."""
         jobs = self._accepted
@@ -190,12 +224,12 @@ class _Round:
 
     def _place(self) -> None:
         index = self._index
-        if self._has_requeued or (not index.lines.entries and not index.reserved):
+        if not self._gives_room or (not index.lines.entries and not index.reserved):
             return
         of_gangs = {(job.job_set, job.seat.gang): job for job in self._handled if job.seat}
         spared = {*self._handled, *(gangs.members_of(job)[0] for job in of_gangs.values())}
         placement = Placement(index, self._facts.now_ns, self._facts.executors, spared)
-        self._wake_at(placement.wake_ns)
+        self._wake_at(min(placement.wake_ns, index.market.next_unprotected_ns(self._facts.now_ns)))
         if placement.rates.spent:
             self._control(Event(ratesSpent=pb.RatesSpent(full_at_ns=placement.rates.spent)))
         decided = placement.reservations.decided
@@ -205,14 +239,15 @@ class _Round:
         for job in sorted(decided, key=lambda job: (job.job_set.partition, job.id)):
             self._emit(job, orders.reserved(job, decided[job]))
         for stop in placement.stops:
-            self._emit(stop.tenant.job, [orders.stopped(stop)])
+            run, job, _ = stop.tenant
+            self._emit(job, [orders.preempted(job, run, stop.reason, self._notice_ends_ns, stop.for_job.id)])
         number = int.from_bytes(self._facts.first_run_id)
         for lease in (*placement.leases, *leases_ahead(index, placement, self._succeeded, number)):
             address = _address_of(lease.job)
             if lease.job.seat:
-                self._gangs.append((address, EventSequence()))
-            sequence = self._gangs[-1][1] if lease.job.seat else self._sequence(address)
-            orders.add_leases(sequence, lease, index.nodes.rooms, number)
+                self._apart.append((address, EventSequence()))
+            sequence = self._apart[-1][1] if lease.job.seat else self._sequence(address)
+            orders.add_leases(sequence, lease, index.nodes.rooms, number, index.market)
             number += len(lease.chosen)
 
     def _expire_tombstones(self) -> None:
@@ -235,7 +270,7 @@ class _Round:
     def _emit(self, job: Job, events: Iterable[Event]) -> None:
         if events := list(events):
             self._handled.add(job)
-            self._has_requeued = self._has_requeued or events[-1].HasField("jobRequeued")
+            self._gives_room = self._gives_room and not events[-1].HasField("jobRequeued")
             self._sequence(_address_of(job)).events.extend(events)
 
     def _sequence(self, address: _Address) -> EventSequence:
@@ -261,7 +296,7 @@ class _Round:
         return pieces
 
     def _pieces(self) -> Iterator[tuple[int, EventSequence]]:
-        for (partition, queue, job_set), sequence in (*self._events.items(), *self._gangs):
+        for (partition, queue, job_set), sequence in (*self._events.items(), *self._apart):
             # A clock that ran ahead may have set the horizon. What is dated before it could be passed over, and
             # would then be decided again without end.
             at_ns = max(self._facts.now_ns, self._state.partitions[partition].horizon_ns)

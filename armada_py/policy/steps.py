@@ -33,7 +33,7 @@ def next_step(job: Job, config: SchedulerConfig) -> Step | None:
     if job.state not in LIVE_JOB_STATES:
         return None
     live = job.live_runs if job.runs else ()
-    if _has_succeeded(job):
+    if has_succeeded(job):
         if not live:
             return Step.SUCCEED
         return Step.STOP_OTHER_RUNS if unstopped_runs(job) else None
@@ -52,13 +52,13 @@ def next_step(job: Job, config: SchedulerConfig) -> Step | None:
 
 
 def awaits_lease(job: Job) -> bool:
-    return job.state is _QUEUED and job.validated and not job.cancel and not job.doom and not _has_succeeded(job)
+    return job.state is _QUEUED and job.validated and not job.cancel and not job.doom and not has_succeeded(job)
 
 
 def lifetime_deadline_ns(job: Job) -> int | None:
     """When the job's lifetime ends, if there will then be anything left to do about it."""
     lifetime_s = job.shape.terms.lifetime_s
-    if not lifetime_s or job.state.ended or not job.validated or job.cancel or _has_succeeded(job):
+    if not lifetime_s or job.state.ended or not job.validated or job.cancel or has_succeeded(job):
         return None
     if job.live_runs and not unstopped_runs(job):
         return None
@@ -79,7 +79,7 @@ def is_preemptible(job: Job, config: SchedulerConfig) -> bool:
     return requirements.preemptible or config.class_of(requirements.priority_class).preemptible
 
 
-def _has_succeeded(job: Job) -> bool:
+def has_succeeded(job: Job) -> bool:
     for run in job.runs:  # noqa: SIM110 - a generator costs three times as much, for every change of every job
         if run.state is _RUN_SUCCEEDED:
             return True

@@ -16,10 +16,13 @@ from armada_py.events.build import SCHEDULER
 from armada_py.events.message import partition_of
 from armada_py.policy.config import DEFAULT_POOL, SchedulerConfig
 from armada_py.spec.constraints import HOSTNAME_LABEL, NODE_NAME
+from armada_py.spec.directives import TYPES, resources_of
+from armada_py.spec.limits import JOBS
 from armada_py.spec.names import MAX_CLIENT_ID_BYTES
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
 from armada_py.state.model import DEFAULT_QUEUE
 
+_STORAGE = {resource for each in TYPES for resource in resources_of(each)}
 _NUMBER = re.compile("[+-]?[0-9]{1,18}")
 
 
@@ -52,7 +55,7 @@ class Aliases:
         self.pool = Ordered("pool", [DEFAULT_POOL])
         self.node = Ordered("node")
         """Executors and addresses too, since a label may hold any of them."""
-        self.resource = Ordered("resource", [CPU, GPU, MEMORY, PODS, "gpu", "ephemeral-storage"])
+        self.resource = Ordered("resource", [CPU, GPU, MEMORY, PODS, "gpu", "ephemeral-storage", JOBS, *_STORAGE])
 
     def settle(self) -> None:
         for each in (self.queue, self.pool, self.node, self.resource):
@@ -76,6 +79,9 @@ class Aliases:
     def identifier(self, text: str) -> str:
         """Ids say nothing but the time, and order jobs."""
         return text if ids.is_job_id(text) or ids.is_run_id(text) else self.opaque(text)
+
+    def store(self, name: str) -> str:
+        return f"s{self.opaque(name)}"
 
     def priority_class(self, name: str) -> str:
         return name if name in self._classes else self.opaque(name)

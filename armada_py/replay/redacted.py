@@ -12,6 +12,7 @@ from armada_py.spec.constraints import Taint
 from armada_py.state import snapshot
 from armada_py.state.model import Control, Job, Node, Partition, Queue, Reason, Run, State
 from armada_py.state.shapes import Shape
+from armada_py.state.standing import Deployment, Role, Service, Store
 
 
 def redacted(tape: Tape) -> Tape:
@@ -70,7 +71,44 @@ def _control(redactor: Redactor, control: Control) -> Control:
         {names.pool(pool): {names.queue(name): each[name] for name in each} for pool, each in control.usage.items()},
         control.usage_ns,
         redactor.rates(control.rates_full_at_ns),
+        services={each.name: each for each in (_service(redactor, each) for each in control.services.values())},
+        deployments={key: _deployment(redactor, each) for key, each in control.deployments.items()},
+        stores={each.name: each for each in (_store(redactor, each) for each in control.stores.values())},
+        quotas={names.queue(name): redactor.limits(quota) for name, quota in control.quotas.items()},
+        spot_rate=control.spot_rate,
     )
+
+
+def _service(redactor: Redactor, service: Service) -> Service:
+    names = redactor.aliases
+
+    def role(old: Role) -> Role:
+        return Role(names.opaque(old.name), names.opaque(old.revision), redactor.shape(old.template), old.count)
+
+    return replace(
+        service,
+        name=names.job_set(service.name),
+        queue=names.queue(service.queue),
+        owner=names.opaque(service.owner),
+        versions=tuple(replace(each, roles=tuple(map(role, each.roles))) for each in service.versions),
+        records={
+            names.opaque(name): replace(each, stable=each.stable and role(each.stable))
+            for name, each in service.records.items()
+        },
+    )
+
+
+def _deployment(redactor: Redactor, old: Deployment) -> Deployment:
+    names = redactor.aliases
+    own = {"name": names.job_set(old.name), "queue": names.queue(old.queue), "owner": names.opaque(old.owner)}
+    template, nodes = old.template and redactor.shape(old.template), tuple(map(names.node, old.nodes))
+    return replace(old, template=template, nodes=nodes, strategy=redactor.word(old.strategy), refusal="", **own)
+
+
+def _store(redactor: Redactor, old: Store) -> Store:
+    names = redactor.aliases
+    place = names.node(old.executor), names.node(old.node), names.identifier(old.job_id)
+    return Store(names.store(old.name), names.queue(old.queue), redactor.word(old.type), old.size_bytes, *place)
 
 
 def _partition(redactor: Redactor, partition: Partition) -> None:
@@ -113,7 +151,12 @@ def _run(redactor: Redactor, run: Run) -> Run:
     names = redactor.aliases
     place = {"executor": names.node(run.executor), "node": names.node(run.node), "pool": names.pool(run.pool)}
     reasons = {field: _reason(redactor, getattr(run, field)) for field in ("preemption", "stop", "ending")}
-    return msgspec.structs.replace(run, id=names.identifier(run.id), rendezvous=b"", held_up=None, **place, **reasons)
+    progress = run.progress and replace(
+        run.progress, workflow_state=redactor.word(run.progress.workflow_state), ports=(), message=""
+    )
+    return msgspec.structs.replace(
+        run, progress=progress, id=names.identifier(run.id), rendezvous=b"", held_up=None, **place, **reasons
+    )
 
 
 def _reason(redactor: Redactor, reason: Reason | None) -> Reason | None:
@@ -122,4 +165,6 @@ def _reason(redactor: Redactor, reason: Reason | None) -> Reason | None:
     error = pb.Error.FromString(reason.error)
     error.DiscardUnknownFields()
     redactor.walk(error)
-    return Reason(reason.cause, "", redactor.aliases.opaque(reason.by), error.SerializeToString(deterministic=True))
+    return replace(
+        reason, message="", by=redactor.aliases.opaque(reason.by), error=error.SerializeToString(deterministic=True)
+    )

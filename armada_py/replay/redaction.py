@@ -19,34 +19,72 @@ from armada_py.replay.aliases import Aliases
 from armada_py.spec import pods, rules
 from armada_py.spec.backends import Backend
 from armada_py.spec.constraints import Selector
+from armada_py.spec.deployments import STRATEGIES
+from armada_py.spec.directives import PREFIX, TYPES, Staging, WorkflowState, capacity_text
 from armada_py.spec.quantities import CPU, format_milli
-from armada_py.spec.terms import terms_of
+from armada_py.spec.terms import Requirements, Terms, terms_of
 from armada_py.state.states import Cause, JobState
 
 _UNDECODABLE = b"\xff"
-_VOCABULARY = {*Cause, *JobState, *rules.RETRY_CAUSES, "NoSchedule", "NoExecute", "PreferNoSchedule"}
+_VOCABULARY = {
+    *Cause,
+    *JobState,
+    *rules.RETRY_CAUSES,
+    "NoSchedule",
+    "NoExecute",
+    "PreferNoSchedule",
+    *WorkflowState,
+    *STRATEGIES,
+    *TYPES,
+}
 
 _RULES = {
     "identifier": (
         *("job_id", "run_id", "preempted_job_id", "preempted_run_id", "preempting_job_id", "new_job_id", "old_job_id"),
         *("for_job_id", "array_id", "group_id", "GangSeat.gang", "Epoch.leader", "JobValidated.originals"),
-        "follows",
+        *("follows", "first_job_id", "created_by"),
+        *("DeploymentRequested.id", "DeploymentPlanned.id", "DeploymentFinished.id"),
     ),
-    "queue": ("EventSequence.queue", "QueueUpserted.name", "QueueUpserted.parent", "QueueDeleted.name", "Usage.queue"),
-    "job_set": ("job_set_name",),
+    "queue": ("queue", "QueueUpserted.name", "QueueUpserted.parent", "QueueDeleted.name"),
+    "job_set": (
+        "job_set_name",
+        "ServiceApplied.name",
+        "ServiceDeleted.name",
+        "RoleReviewed.service",
+        "DeploymentRequested.name",
+    ),
+    "store": ("StoreCreated.name", "StoreDestroyed.name"),
     "pool": ("pool", "pools"),
     "node": (
         *("executor_id", "node_id", "node_name", "Node.name", "Node.address", "host", "hosts", "Round.executors"),
-        "NodesChanged.gone",
+        *("NodesChanged.gone", "JobOptions.node", "DeploymentPlanned.nodes"),
     ),
     "resource": ("capacity_milli", "others_milli"),
     "value": ("label_value", "Taint.value"),
     "label": ("Taint.key",),
-    "opaque": ("user_id", "groups", "requestor", "deduplication_id", "instance"),
-    "word": ("failure_category", "Dependency.outcome", "retry_causes", "Taint.effect"),
+    "opaque": (
+        "user_id",
+        "groups",
+        "requestor",
+        "deduplication_id",
+        "instance",
+        "owner",
+        "role",
+        "revision",
+        "stable_revision",
+    ),
+    "word": (
+        "failure_category",
+        "Dependency.outcome",
+        "retry_causes",
+        "Taint.effect",
+        "workflow_state",
+        "strategy",
+        "StoreCreated.type",
+    ),
     "kept": ("first_run_id",),
     "labels": ("Node.labels",),
-    "limits": ("QueueUpserted.limits",),
+    "limits": ("QueueUpserted.limits", "quota"),
     "rates": ("full_at_ns",),
     "details": ("details",),
     "config": ("config_json",),
@@ -133,6 +171,7 @@ class Redactor:
             | {"borrows_from": list(map(aliases.pool, pool["borrows_from"])), "floating": self.limits(pool["floating"])}
             for name, pool in config["pools"].items()
         }
+        config["prices"] = {aliases.resource(name): price for name, price in config["prices"].items()}
         return msgspec.json.encode(config).decode()
 
     def word(self, text: str) -> str:
@@ -166,9 +205,13 @@ class Redactor:
         kept = pb.SubmitJob(priority=submit.priority, lifetime=submit.lifetime, **flags)
         if terms.problem:
             return kept.SerializeToString(deterministic=True)
-        submit.options.DiscardUnknownFields()
-        self.walk(submit.options)
         kept.options.CopyFrom(submit.options)
+        kept.options.DiscardUnknownFields()
+        self.walk(kept.options)
+        requirements = terms.requirements
+        if requirements.has_steps or terms.node:
+            self._keep_steps(kept.options, terms)
+            requirements = _of_pod_alone(submit, requirements)
         annotations = kept.objectMeta.annotations
         if terms.fail_fast:
             annotations[rules.FAIL_FAST] = "true"
@@ -177,8 +220,22 @@ class Redactor:
                 {rules.GANG_ID: self.aliases.identifier(gang.name), rules.GANG_CARDINALITY: str(gang.size)}
             )
             annotations[rules.GANG_UNIFORMITY] = self.aliases.label(gang.uniformity_label)
-        kept.mainObject.pod_spec.pod_spec = self._pod(terms.requirements).SerializeToString(deterministic=True)
+        kept.mainObject.pod_spec.pod_spec = self._pod(requirements).SerializeToString(deterministic=True)
         return kept.SerializeToString(deterministic=True)
+
+    def _keep_steps(self, options: pb.JobOptions, terms: Terms) -> None:
+        """What bears on decisions: that there are steps, and the storage."""
+        if terms.requirements.has_steps:
+            options.ports.append("port")
+        if options.replica.HasField("health"):
+            options.replica.health.port = "port"
+        staging, store = terms.staging or Staging(), self.aliases.store
+        for command, volumes in (("jobdw", staging.scratch), ("create_persistent", staging.creates)):
+            for name, storage_type, size_bytes in volumes:
+                capacity = f" capacity={capacity_text(size_bytes)}" * bool(size_bytes)
+                options.directives.append(f"{PREFIX} {command} type={storage_type} name={store(name)}{capacity}")
+        for command, names in (("persistentdw", staging.uses), ("destroy_persistent", staging.destroys)):
+            options.directives.extend(f"{PREFIX} {command} name={store(name)}" for name in names)
 
     def _pod(self, requirements: Any) -> Any:
         aliases, constraints = self.aliases, requirements.constraints
@@ -210,9 +267,19 @@ class Redactor:
         return {"key": self.aliases.label(selector.key), "operator": selector.operator, "values": values}
 
 
+def _of_pod_alone(submit: pb.SubmitJob, requirements: Requirements) -> Requirements:
+    """Less what its directives and its node add, which they will add again."""
+    submit.options.ClearField("directives")
+    submit.options.ClearField("node")
+    bare = terms_of(submit.SerializeToString()).requirements
+    return msgspec.structs.replace(
+        bare, constraints=bare.constraints._replace(backend=requirements.constraints.backend)
+    )
+
+
 def remove_free_text(message: Any) -> None:
     """From decisions that were made on a redacted log, so that they compare with those that were redacted."""
-    for field, value, rule in _fields_of(message):
+    for field, value, rule in () if isinstance(message, pb.SubmitJob) else _fields_of(message):
         if not rule and field.message_type and not _is_map(field):
             for each in value if field.is_repeated else (value,):
                 remove_free_text(each)

@@ -1,5 +1,6 @@
 """One job's life, in plain lines."""
 
+import itertools
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -15,7 +16,7 @@ from armada_py.replay.cuts import start_ns
 from armada_py.replay.tape import Tape
 from armada_py.spec.quantities import MEMORY
 from armada_py.state.fold import Folded, fold
-from armada_py.state.model import Job, Reason, Run, State
+from armada_py.state.model import NO_PROGRESS, Job, Reason, Run, State
 from armada_py.state.states import JobState, RunState
 from armada_py.text import listed, printable, quoted, span
 from armada_py.views.info import describe, fate, moment
@@ -95,7 +96,7 @@ class _Teller:
             if job.validated and not self._was.validated and (not job.runs or job.id in verdicts):
                 seat = job.seat
                 self._tell(f"accepted, as rank {seat.rank} in a gang of {seat.size}" if seat else "accepted")
-            self._tell(*_news(self._was, job))
+            self._tell(*self._workflow_news(folded), *_news(self._was, job))
             self._was = _copy(job)
             self._look_ns, self._reason = 0, self._reason if job.state is JobState.QUEUED else ""
         elif folded.changes and job.id.encode() in folded.message.payload:
@@ -118,6 +119,16 @@ class _Teller:
         if blocker.reason != self._reason:
             self._reason = blocker.reason
             self._tell(blocker.message if blocker.message.startswith("waits") else f"waits: {blocker.message}")
+
+    def _workflow_news(self, folded: Folded) -> Iterator[str]:
+        """From the events, since one message can take a run through several states."""
+        if self.job.shape.terms.staging:
+            told = (each.jobRunProgressed for each in folded.sequence().events)
+            states = [
+                self._was.progress.workflow_state,
+                *(each.workflow_state for each in told if each.job_id == self.job.id),
+            ]
+            yield from (f"its workflow enters {new}" for old, new in itertools.pairwise(states) if new != old)
 
     def _update_index(self) -> None:
         self._index.update(self._unindexed)
@@ -146,11 +157,15 @@ def _submitted(job: Job) -> str:
     )
     text += f", as {quoted(info.name)}" * bool(info.name)
     text += f", with array index {job.array_index}" * (job.array_index is not None and not terms.gang)
-    text += f"; asks for {', '.join(amount_of(*each) for each in terms.requirements.resources) or 'nothing'}"
+    text += f"; asks for {_asked(job)}"
     if terms.after:
         first, more = terms.after.parents[0], len(terms.after.parents) - 1
         text += f", once job {first.job_id} {_CONDITIONS.get(first.on, 'succeeds')}{f' and {more:,} more' * bool(more)}"
     return printable(text)
+
+
+def _asked(job: Job) -> str:
+    return ", ".join(amount_of(*each) for each in job.shape.terms.requirements.resources) or "nothing"
 
 
 def _news(was: Job, job: Job) -> Iterator[str]:
@@ -160,6 +175,8 @@ def _news(was: Job, job: Job) -> Iterator[str]:
     if places != had and len(job.runs) == len(was.runs):
         nodes = listed([node for _, node in dict.fromkeys(places)], "node")
         yield f"room is reserved for it on {nodes}" if places else "its reservation is dropped"
+    if job.shape is not was.shape:
+        yield f"is resized, and asks for {_asked(job)}"
     if job.cancel and not was.cancel:
         yield f"its cancellation is asked for{_whence(job.cancel)}"
     for number, run in enumerate(job.runs):
@@ -168,7 +185,7 @@ def _news(was: Job, job: Job) -> Iterator[str]:
         yield from (f"run {number + 1} {text}" for text in _run_news(before, run, job, waited_ns))
     if job.withdrawn and not was.withdrawn:
         yield "its lease, which was ahead of free room, is handed back and counts as no run"
-    if job.state is JobState.QUEUED and job.runs and job.version != was.version:
+    if job.state is JobState.QUEUED and job.runs and job.version != was.version and job.shape is was.shape:
         yield "queued again" + f", with {amount_of(MEMORY, job.memory_milli)}" * (job.memory_milli != was.memory_milli)
     if job.state.ended:
         yield fate(describe(job))
@@ -180,8 +197,13 @@ def _run_news(was: Run | None, run: Run, job: Job, waited_ns: int) -> Iterator[s
         yield f"is leased to node {quoted(run.node or run.executor)}{guest}, after waiting {span(waited_ns / NS_PER_S)}"
     if run.started_ns and not (was and was.started_ns):
         yield "starts"
+    if run.restarts != (was.restarts if was else 0):
+        yield "is told to restart"
+    if (health := run.progress or NO_PROGRESS).healthy not in (None, ((was and was.progress) or NO_PROGRESS).healthy):
+        yield "is healthy" if health.healthy else f"is unhealthy: {health.message[:500]}"
     if run.stop and not (was and was.stop) and run.stop != job.cancel:
-        yield f"is told to stop ({run.stop.cause}){_whence(run.stop)}"
+        told = "given notice" if run.stop.notice_ends_ns else "told"
+        yield f"is {told} to stop ({run.stop.cause}){_whence(run.stop)}"
     if not run.live and (was is None or was.live):
         lasted = span((run.ended_ns - (run.started_ns or run.leased_ns)) / NS_PER_S)
         said = run.ending.message if run.ending and not run.stop else ""

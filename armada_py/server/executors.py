@@ -10,7 +10,7 @@ from armada_py.api.executor_calls import Identity, Lease, Orders
 from armada_py.errors import InvalidInputError, NotFoundError, StorageError, UnavailableError
 from armada_py.events import Event, build, ids, pb
 from armada_py.executor.output import MARK
-from armada_py.log.signals import OutputGrew
+from armada_py.log.signals import ErrandOffered, OutputGrew
 from armada_py.scheduler.candidate import renew as ask_leader
 from armada_py.scheduler.candidate import until_decided
 from armada_py.server.core import Core, within_bound
@@ -22,7 +22,7 @@ from armada_py.text import quoted, suggestion
 _NO_LEADER = "no scheduler has answered"
 _REPORTS = frozenset(
     {"jobRunAssigned", "jobRunRunning", "jobRunSucceeded", "jobRunErrors", "jobRunCancelled", "jobRunPreempted"}
-) | {"jobRunHeldUp", "standaloneIngressInfo"}
+) | {"jobRunHeldUp", "jobRunProgressed", "standaloneIngressInfo"}
 
 
 async def renew(core: Core, request: executor_calls.Renew, _user: str) -> float:
@@ -37,7 +37,14 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
     name = request.who.name
     await core.fresh_state()
     await _member(core, request.who)
-    with core.watchers.watching([(name,)]) as watcher:
+    errands: dict[tuple[str, str], None] = {}
+
+    def hear(offer: ErrandOffered) -> None:
+        if offer.executor == name:
+            errands[offer.run_id, offer.errand_id] = None
+            watcher.tell()
+
+    with core.watchers.watching([(name,)]) as watcher, core.signals.hearing(ErrandOffered, hear):
         runs = core.index.runs.get(name, {})
         told = {run: _gist(job, run) for run, job in runs.items()}
         yield Orders(leases_of(core, name, runs.items()), is_complete=True)
@@ -51,9 +58,10 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
                     elif not run.live and run in told:
                         del told[run]
                         ended.append(run.id)
-            if news or ended:
+            if news or ended or errands:
+                offered = [errands.popitem()[0] for _ in range(len(errands))]
                 await _member(core, request.who)
-                yield Orders(leases_of(core, name, news), ended)
+                yield Orders(leases_of(core, name, news), ended, errands=offered)
 
 
 async def report(core: Core, request: executor_calls.Report, _user: str) -> None:
@@ -183,9 +191,9 @@ def _could_run_again(job: Job) -> bool:
     return not job.shape.at_most_once and not job.shape.terms.fail_fast
 
 
-def _gist(job: Job, run: Run) -> tuple[bool, bool]:
+def _gist(job: Job, run: Run) -> tuple[object, ...]:
     """What can change about a run that its executor must hear of."""
-    return run.stop is not None, job.shape.at_most_once and run.state is not RunState.LEASED
+    return run.stop, run.restarts, job.shape.at_most_once and run.state is not RunState.LEASED
 
 
 def leases_of(core: Core, executor: str, runs: Iterable[tuple[Run, Job]]) -> list[Lease]:
@@ -213,6 +221,8 @@ def leases_of(core: Core, executor: str, runs: Iterable[tuple[Run, Job]]) -> lis
             follows=run.follows,
             owner=job.owner if for_pods else "",
             preemptible=for_pods and (run.borrowed or asks.of(job, run.memory_milli).preemptible),
+            progress=run.progress,
+            restarts=run.restarts,
         )
         for run, job in runs
     ]

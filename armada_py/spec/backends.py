@@ -17,6 +17,10 @@ class Backend(IntEnum):
 
 _ONLY_FOR_PROCESSES: dict[str, Callable[[pb.SubmitJob], object]] = {
     "a function": lambda submit: FUNCTION_INPUTS in submit.objectMeta.annotations,
+    "hooks": lambda submit: submit.options.after_start or submit.options.before_stop,
+    "directives": lambda submit: submit.options.directives,
+    "ports": lambda submit: submit.options.ports,
+    "a place in a service": lambda submit: submit.options.HasField("replica"),
 }
 """What a pod cannot do, each with the words for it and the test for whether a job asks for it."""
 

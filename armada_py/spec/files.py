@@ -1,6 +1,7 @@
 """Job files, in Armada's form and in the short one."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +106,12 @@ def _jobs(document: Document, value: object, where: Where, room: int) -> list[Jo
     return jobs
 
 
-def job_from(document: Document, value: object, where: Where, pods: dict[int, object]) -> JobSpec:
+def job_from(
+    document: Document, value: object, where: Where, pods: dict[int, object], other_keys: Sequence[str] = ()
+) -> JobSpec:
+    """`other_keys` have been taken out of the mapping. A misspelt key may have been meant as one."""
     job = values.as_mapping(value, where, 'a job, which is a mapping with a "command" or a "podSpec"')
-    found = _JOB_KEYS.match(job, where, document.on_unknown)
+    found = _JOB_KEYS.match(job, where, lambda place, known: document.on_unknown(place, (*known, *other_keys)))
     _take_file_keys(document, found)
     arguments = {name: value for name, (value, _) in found.items()}
     if "pod_spec" in found:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from armada_py.spec import names, planning, rules, values
+from armada_py.spec import names, planning, rules, spot, steps, values
 from armada_py.spec.constraints import parse_taint
 from armada_py.spec.fields import FieldError, OnUnknown, Where, refuse_unknown
 from armada_py.spec.messages import as_message, as_messages
@@ -97,6 +97,18 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
     services: Sequence[Mapping[str, Any] | ServiceConfig] | None = None
     # The keys and texts of each, by the name that the pod spec has for it. Every pod gets its own copy.
     config_maps: Mapping[str, Mapping[str, str]] | None = None
+    # Commands that are run beside the job: once it has started, and before it is told to stop.
+    after_start: str | Sequence[str | os.PathLike[str]] | None = None
+    before_stop: str | Sequence[str | os.PathLike[str]] | None = None
+    # `#DW` lines, beside any at the head of its script.
+    directives: Sequence[str] | str | None = None
+    # Names. The job finds a free port for each in ARMADA_PORT_NAME.
+    ports: Sequence[str] | str | None = None
+    # True, or NoSpot, SpotWithPriceLimit or SpotAsPriceGo. The limit is for an hour, and implies its strategy.
+    spot: bool | str | None = None
+    spot_price_limit: float | None = None
+    # For how long it is not reclaimed. By default an hour.
+    spot_protection: float | str | None = None
 
     def __post_init__(self) -> None:
         given = map(operator.is_not, msgspec.structs.astuple(self), JobSpec.__struct_defaults__)
@@ -105,6 +117,8 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             msgspec.structs.force_setattr(self, field, default if value is None else convert(value, (field,)))
         self._check_form()
         self._check_combinations()
+        if self.spot or self.spot_price_limit or self.spot_protection is not None:
+            self._check_spot()
         if self.client_id:
             indexes = indexes_of(self)
             names.check_client_id(names.member_client_id(self.client_id, max(indexes)) if indexes else self.client_id)
@@ -127,6 +141,14 @@ class JobSpec(_Command, frozen=True, kw_only=True, repr_omit_defaults=True):
             raise FieldError(("max_parallel",), "has no effect without an array")
         if self.max_parallel and rules.check_gang(self.annotations or {}) > 1:
             raise FieldError(("max_parallel",), "the members of a gang all run at once")
+
+    def _check_spot(self) -> None:
+        strategy = self.spot or (spot.WITH_PRICE_LIMIT if self.spot_price_limit else spot.NO_SPOT)
+        if (strategy == spot.WITH_PRICE_LIMIT) != bool(self.spot_price_limit):
+            cause = f"has no effect with {strategy}" if self.spot_price_limit else f"is needed for {strategy}"
+            raise FieldError(("spot_price_limit",), cause)
+        if strategy == spot.NO_SPOT and self.spot_protection is not None:
+            raise FieldError(("spot_protection",), "has no effect without spot")
 
     def _check_form(self) -> None:
         if self.pod_spec is not None:
@@ -178,20 +200,6 @@ def as_services(value: object, where: Where, on_unknown: OnUnknown = refuse_unkn
     from armada_client.armada.submit_pb2 import ServiceConfig
 
     return as_messages(ServiceConfig, value, where, on_unknown)
-
-
-def _command(value: object, where: Where) -> str | tuple[str, ...]:
-    if isinstance(value, str):
-        command: str | tuple[str, ...] = values.as_text(value, where)
-        program = value.strip()
-    else:
-        is_path = type(value) is not list and isinstance(value, os.PathLike)  # The second test is the slow one.
-        words = [value] if is_path else values.as_list(value, where, "text or a list of words")
-        command = values.as_texts(words, where)
-        program = command[0] if command else ""
-    if not program:
-        raise FieldError(where, "must not be empty")
-    return command
 
 
 def _amount(resource: str, value: object, where: Where) -> str:
@@ -261,7 +269,7 @@ def _annotations(value: object, where: Where) -> dict[str, str]:
 
 
 _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
-    "command": _command,
+    "command": values.as_command,
     "name": values.as_text,
     "image": values.as_text,
     "cpu": lambda value, where: _amount(CPU, value, where),
@@ -304,6 +312,13 @@ _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "ingress": as_ingress,
     "services": as_services,
     "config_maps": _config_maps,
+    "after_start": values.as_command,
+    "before_stop": values.as_command,
+    "directives": steps.as_directives,
+    "ports": _listed,
+    "spot": spot.as_strategy,
+    "spot_price_limit": spot.as_price_limit,
+    "spot_protection": spot.as_protection,
 }
 _FIELDS = tuple(
     (field, default, _CONVERTERS[field])

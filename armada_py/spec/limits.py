@@ -1,5 +1,6 @@
-"""A limit on a resource, as people write it: a quantity, or a percentage of each pool."""
+"""Limits and quotas, as people write them: quantities, or for a limit a percentage of each pool."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from armada_py.spec.fields import FieldError, Where
 from armada_py.spec.quantities import CPU, GPU, MEMORY, PODS
 from armada_py.spec.rules import check_amount
 from armada_py.text import quoted
+
+JOBS = "jobs"
+"""What a quota calls the number of live jobs."""
 
 _SHORT_NAMES = {"gpu": GPU}
 _LOOKALIKES = {
@@ -37,14 +41,45 @@ def as_limits(value: object, where: Where) -> dict[str, str]:
 
 
 def parse_limits(limits: Mapping[str, str], where: Where) -> list[Limit]:
-    return [_limit(_SHORT_NAMES.get(name, name), limits[name].strip(), (*where, name)) for name in sorted(limits)]
+    return [_limit(name, limits[name].strip(), (*where, name)) for name in sorted(limits)]
 
 
-def _limit(resource: str, text: str, where: Where) -> Limit:
+def as_quota(value: object, where: Where) -> dict[str, str]:
+    quota = {name: values.as_quantity(each, (*where, name)) for name, each in values.as_mapping(value, where).items()}
+    for name, text in quota.items():
+        _quota(name, text, (*where, name))
+    return quota
+
+
+def quota_in(quota: Mapping[str, str]) -> dict[str, int]:
+    """In thousandths, without any entry that is wrong."""
+    amounts = {}
+    for name in sorted(quota):
+        with contextlib.suppress(FieldError):
+            resource, amounts[resource] = _quota(name, quota[name], ())
+    return amounts
+
+
+def _quota(name: str, text: str, where: Where) -> tuple[str, int]:
+    milli = values.as_milli(text, where)
+    if _LOOKALIKES.get(name.lower()) != PODS:
+        return _limit(name, text, where).resource, milli
+    if name != JOBS or milli % 1000:
+        raise FieldError(where, f'write a quota of jobs as a whole number, under "{JOBS}"')
+    return JOBS, milli
+
+
+def resource_named(name: str, where: Where) -> str:
+    resource = _SHORT_NAMES.get(name, name)
     if not resource:
         raise FieldError(where, "a resource needs a name")
     if (meant := _LOOKALIKES.get(resource.lower(), resource)) != resource:
         raise FieldError(where, f"{quoted(resource)} is not a resource. Did you mean {quoted(meant)}?")
+    return resource
+
+
+def _limit(name: str, text: str, where: Where) -> Limit:
+    resource = resource_named(name, where)
     if not text.endswith("%"):
         milli = values.as_milli(text, where)
         return Limit(resource, check_amount(resource, text, where) if milli and resource == MEMORY else milli)

@@ -1,5 +1,6 @@
 """The names that callers choose: of queues, of job sets, and for their own jobs."""
 
+import re
 from collections.abc import Iterable
 
 from armada_py.spec.fields import FieldError, Where
@@ -13,6 +14,10 @@ MAX_EXECUTOR_BYTES = 128
 MAX_SUBJECT_BYTES = 255
 MAX_PLACE_BYTES = 255
 """Every lease repeats the names of its pool and node, and those of a whole gang must fit in a message."""
+MAX_COPIES = 1000
+"""Of one role of a service, or in one deployment."""
+
+_PLAIN_NAME = re.compile("[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
 def check_names(queue: str, job_set: str) -> None:
@@ -48,6 +53,14 @@ def check_place(pool: str, address: str) -> None:
 
 def check_client_id(text: str) -> None:
     _check_name(text, ("client_id",), MAX_CLIENT_ID_BYTES)
+
+
+def as_name(value: object, where: Where) -> str:
+    """Of a service, a role or a deployment."""
+    name = as_text(value, where)
+    if not _PLAIN_NAME.fullmatch(name):
+        raise FieldError(where, f'{quoted(name)} is not 1 to 63 letters, digits, "_", "." and "-", with no sign first')
+    return name
 
 
 def no_such_queue(name: str, known: Iterable[str]) -> str:

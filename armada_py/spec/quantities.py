@@ -10,6 +10,8 @@ CPU = "cpu"
 MEMORY = "memory"
 DISK = "ephemeral-storage"
 GPU = "nvidia.com/gpu"
+STORAGE = "storage/"
+"""Followed by a type, for what `#DW` directives ask for."""
 PODS = "pods"
 """Every run takes one. A node that does not say how many it has has any number."""
 
@@ -23,7 +25,7 @@ _NEAR_QUANTITY = re.compile(rf"({_NUMBER}) *(?:([KMGTP])(I?)B?|B|BYTES|CPUS?|COR
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY_UNITS = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _BYTE_UNITS = _BINARY_UNITS | {suffix: 10**power for suffix, power in _POWERS_OF_TEN.items() if power >= 0}
-_BYTE_RESOURCES = (MEMORY, DISK, "hugepages-")
+_BYTE_RESOURCES = (MEMORY, DISK, STORAGE, "hugepages-")
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+) *(ms|[smhd]) *")
@@ -61,12 +63,16 @@ def _quantity_hint(text: str) -> str:
     return f"Did you mean {number}{letter.replace('K', 'k')} or {number}{letter}i?"
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource.startswith(_BYTE_RESOURCES)
+
+
 def format_milli(resource: str, milli: int) -> str:
     """The shortest usual way to write an amount of `resource` exactly. `parse_milli` reads it back."""
     units, thousandths = divmod(milli, 1000)
     if thousandths:
         return f"{milli}m"
-    if not units or not resource.startswith(_BYTE_RESOURCES):
+    if not units or not is_in_bytes(resource):
         return str(units)
     size, suffix = max((size, suffix) for suffix, size in _BYTE_UNITS.items() if units % size == 0)
     return f"{units // size}{suffix}"

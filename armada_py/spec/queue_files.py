@@ -10,7 +10,7 @@ from armada_py.errors import InvalidInputError
 from armada_py.spec import values
 from armada_py.spec.document import Document, Warnings, read_documents
 from armada_py.spec.fields import FieldError, Keys, camel_case
-from armada_py.spec.limits import as_limits
+from armada_py.spec.limits import as_limits, as_quota
 from armada_py.spec.messages import as_message
 from armada_py.spec.queues import check_queue
 from armada_py.spec.source import source_name
@@ -24,7 +24,7 @@ _REPLACED_BY = {
     "resource_limits": "resource_limits_by_priority_class_name",
     "labels_deprecated": "labels",
 }
-_OUR_KEYS = ("parent", "pool", "limits")
+_OUR_KEYS = ("parent", "pool", "limits", "quota")
 _KEYS = Keys((*_HEADER, *Queue.DESCRIPTOR.fields_by_name, *_OUR_KEYS))
 
 
@@ -33,6 +33,7 @@ class QueueDefinition(NamedTuple):
     parent: str = ""
     pool: str = ""
     limits: Mapping[str, str] = {}
+    quota: Mapping[str, str] | None = None
 
 
 def load_queue_file(path: str | os.PathLike[str]) -> tuple[list[QueueDefinition], list[str]]:
@@ -83,4 +84,5 @@ def _queue(document: Document) -> QueueDefinition:
         queue.priority_factor = 1
     check_queue(queue)
     parent, pool = (values.as_text(*found[key]) if key in found else "" for key in ("parent", "pool"))
-    return QueueDefinition(queue, parent, pool, as_limits(*found["limits"]) if "limits" in found else {})
+    limits = as_limits(*found["limits"]) if "limits" in found else {}
+    return QueueDefinition(queue, parent, pool, limits, as_quota(*found["quota"]) if "quota" in found else None)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from armada_client.armada.submit_pb2 import Queue
 
 SUBJECT_KINDS = ("User", "Group")
-VERBS = ("submit", "cancel", "preempt", "reprioritize", "watch")
+OWNERS_VERBS = ("submit", "cancel", "preempt", "reprioritize", "watch")
+VERBS = (*OWNERS_VERBS, "exec")
 
 
 def check_queue(queue: Queue) -> None:

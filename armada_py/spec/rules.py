@@ -14,6 +14,8 @@ from armada_py.spec.backends import only_for_processes
 from armada_py.spec.fields import FieldError, Where
 from armada_py.spec.pods import Needs, decode_pod, needs_of, pod_class, text_of
 from armada_py.spec.quantities import GPU, MAX_MILLI, MEMORY, PODS, format_milli
+from armada_py.spec.spot import check_spot
+from armada_py.spec.steps import check_steps, has_steps
 from armada_py.spec.values import as_milli, check_text
 from armada_py.text import quoted
 
@@ -139,6 +141,9 @@ def _check_options(options: pb.JobOptions, needs: Needs) -> None:
     check_text(options.pool, ("pool",))
     check_text(options.process_workdir, ("workdir",))
     check_item(options.array_item, ("items",))
+    check_spot(options.spot)
+    if has_steps(options):
+        check_steps(options)
     for parent in options.after:
         if not ids.is_job_id(parent.job_id):
             raise FieldError(("after",), f"{quoted(parent.job_id)} is not a job id")

@@ -8,11 +8,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from armada_py.events import ids, pb
-from armada_py.spec import names, planning, pods, rules
+from armada_py.spec import names, planning, pods, rules, scripts, spot
 from armada_py.spec.constraints import parse_taint
+from armada_py.spec.directives import parse_directives
 from armada_py.spec.fields import FieldError
 from armada_py.spec.job import JobSpec, indexes_of, rounded_priority
-from armada_py.spec.values import as_text
+from armada_py.spec.values import argv_of, as_text
+from armada_py.text import quoted
 
 if TYPE_CHECKING:
     from armada_client.armada.submit_pb2 import JobSubmitRequestItem
@@ -36,6 +38,8 @@ def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnam
         submit.objectMeta.name = job.name
     _set_retries(submit, job)
     _set_planning(submit, job, first_id)
+    _set_steps(submit, job, default_workdir)
+    _set_spot(submit, job)
     submit.lifetime = int(job.lifetime or 0)
     submit.atMostOnce = job.at_most_once
     submit.concurrencySafe = job.concurrency_safe
@@ -67,7 +71,7 @@ class Lookalikes:
         """Its message without a job id. A wrong job raises."""
         if job == self._last:
             return self._data
-        common = _common_fields(job)
+        common = _common_fields(job), scripts.script_of(job.command)
         data = self._varied(job) if common == self._common and job.pod_spec is None else b""
         if not 0 < len(data) <= rules.MAX_POD_BYTES:  # Only by its size can one be wrong where its like was right.
             self._common = None
@@ -88,7 +92,7 @@ class Lookalikes:
         if job.name != last.name:
             submit.objectMeta.name = job.name or ""
         submit.deduplication_id = job.client_id or ""
-        self._container.command[:] = _argv_of(job)
+        self._container.command[:] = argv_of(job.command)
         self._holder.pod_spec = self._pod.SerializeToString(deterministic=True)
         return submit.SerializeToString()
 
@@ -172,6 +176,35 @@ def _add_config_maps(submit: pb.SubmitJob, maps: Mapping[str, Mapping[str, str]]
         submit.objects.add(configMap=config_map.SerializeToString(deterministic=True))
 
 
+def _set_steps(submit: pb.SubmitJob, job: Any, default_workdir: str) -> None:
+    for field in ("after_start", "before_stop"):
+        if command := getattr(job, field):
+            getattr(submit.options, field).extend(argv_of(command))
+    if job.ports:
+        submit.options.ports.extend(job.ports)
+    own = job.directives or ()
+    in_script = () if job.image else scripts.directives_of(job.command, job.workdir or default_workdir)
+    if not (lines := (*own, *(line for line in in_script if line not in own))):
+        return
+    try:
+        staging = parse_directives(lines)
+    except FieldError as error:
+        if isinstance(index := error.where[-1], int) and index >= len(own):
+            raise FieldError(("command",), f"in the script's line {quoted(lines[index])}: {error.cause}") from None
+        raise
+    if (staging.creates or staging.destroys) and len(indexes_of(job)) > 1:
+        raise FieldError(("directives",), "an array or a gang cannot create or destroy a store. Use a job of its own")
+    submit.options.directives.extend(lines)
+
+
+def _set_spot(submit: pb.SubmitJob, job: Any) -> None:
+    if job.spot_price_limit or job.spot == spot.AS_PRICE_GO:
+        terms = submit.options.spot
+        terms.SetInParent()
+        terms.price_limit = job.spot_price_limit or 0
+        terms.protection_s = spot.DEFAULT_PROTECTION_S if job.spot_protection is None else job.spot_protection
+
+
 def _pod_of(job: JobSpec) -> PodSpec:
     pod = _short_form_pod(job) if job.pod_spec is None else _checked_copy(job.pod_spec)
     if job.timeout:
@@ -191,15 +224,11 @@ def _pod_of(job: JobSpec) -> PodSpec:
 
 def _short_form_pod(job: JobSpec) -> PodSpec:
     pod = pods.pod_class()(terminationGracePeriodSeconds=SHORT_FORM_GRACE_S)
-    container = pod.containers.add(name="main", command=_argv_of(job), workingDir=job.workdir, image=job.image)
+    container = pod.containers.add(name="main", command=argv_of(job.command), workingDir=job.workdir, image=job.image)
     _add_env(container, job)
     for resource, text in job.quantities().items():
         container.resources.requests[resource].string = text
     return pod
-
-
-def _argv_of(job: JobSpec) -> Any:
-    return ("sh", "-c", job.command) if isinstance(job.command, str) else job.command or ()
 
 
 def _add_env(container: Container, job: JobSpec) -> None:

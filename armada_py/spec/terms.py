@@ -14,7 +14,11 @@ from armada_py.events import pb
 from armada_py.spec import pods, rules
 from armada_py.spec.backends import Backend, backend_of
 from armada_py.spec.constraints import NODE_NAME, Constraints, Selector
+from armada_py.spec.directives import Staging, parse_directives, store_label
 from armada_py.spec.fields import FieldError
+from armada_py.spec.quantities import MAX_MILLI
+from armada_py.spec.spot import Spot
+from armada_py.spec.steps import has_steps
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -31,6 +35,9 @@ class Requirements(msgspec.Struct, frozen=True, cache_hash=True):
     preemptible: bool = False
     """Whatever its class says."""
     at_most_once: bool = False
+    is_spot: bool = False
+    has_steps: bool = False
+    """Whether its executor has more to do than to run it."""
 
 
 class Parent(NamedTuple):
@@ -47,6 +54,12 @@ class Gang(NamedTuple):
     name: str
     size: int
     uniformity_label: str
+
+
+class Replica(NamedTuple):
+    role: str
+    revision: str
+    patience_ns: int
 
 
 class Retries(msgspec.Struct, frozen=True):
@@ -73,6 +86,10 @@ class Terms(msgspec.Struct, frozen=True):
     not_before_ns: int = 0
     array_id: str = ""
     max_parallel: int = 0
+    staging: Staging | None = None
+    spot: Spot | None = None
+    replica: Replica | None = None
+    node: str = ""
 
 
 def terms_of(shape: bytes) -> Terms:
@@ -111,13 +128,48 @@ def _with_options(terms: Terms, options: pb.JobOptions) -> Terms:
     )
     parents = tuple(Parent(each.job_id, each.on, each.outcome) for each in options.after)
     return msgspec.structs.replace(
-        terms,
+        _with_steps(terms, options) if options.node or options.HasField("spot") or has_steps(options) else terms,
         retries=_NO_RETRIES if terms.fail_fast else retries,
         after=_shared(After(parents)) if parents else None,
         not_before_ns=options.not_before_ns,
         array_id=options.array_id,
         max_parallel=options.max_parallel,
     )
+
+
+def _with_steps(terms: Terms, options: pb.JobOptions) -> Terms:
+    """Storage is a resource, and a store or a deployment's plan ties the job to a node."""
+    needs, resources, selectors = terms.requirements, dict(terms.requirements.resources), list[Selector]()
+    if staging := parse_directives(tuple(options.directives)) if options.directives else None:
+        for resource, milli in staging.resources(terms.gang.size if terms.gang else 1).items():
+            resources[resource] = min(resources.get(resource, 0) + milli, MAX_MILLI)
+        selectors += (Selector(store_label(name), "Exists", ()) for name in staging.needed)
+    if options.node:
+        selectors.append(Selector(NODE_NAME, "In", (options.node,)))
+    spot = Spot(options.spot.price_limit, options.spot.protection_s) if options.HasField("spot") else None
+    requirements = msgspec.structs.replace(
+        needs,
+        resources=tuple(sorted(resources.items())),
+        constraints=needs.constraints._replace(required=(*needs.constraints.required, *selectors)),
+        preemptible=needs.preemptible or bool(spot),
+        is_spot=bool(spot),
+        has_steps=has_steps(options),
+    )
+    given = options.replica
+    replica = Replica(given.role, given.revision, given.health.patience_ms * 1_000_000) if given.role else None
+    return msgspec.structs.replace(
+        terms, requirements=_shared(requirements), staging=staging, spot=spot, replica=replica, node=options.node
+    )
+
+
+def without_stores(terms: Terms) -> Requirements:
+    """What the job needs of any node, while its stores are yet to be made."""
+    constraints, labels = (
+        terms.requirements.constraints,
+        set(map(store_label, terms.staging.needed if terms.staging else ())),
+    )
+    required = tuple(each for each in constraints.required if each.key not in labels)
+    return msgspec.structs.replace(terms.requirements, constraints=constraints._replace(required=required))
 
 
 @functools.lru_cache(maxsize=8192)

@@ -109,6 +109,25 @@ def as_list(value: object, where: Where, expected: str = "a list") -> Sequence[A
     raise wrong_type(value, where, expected)
 
 
+def as_command(value: object, where: Where) -> str | tuple[str, ...]:
+    if isinstance(value, str):
+        command: str | tuple[str, ...] = as_text(value, where)
+        program = value.strip()
+    else:
+        is_path = type(value) is not list and isinstance(value, os.PathLike)  # The second test is the slow one.
+        words = [value] if is_path else as_list(value, where, "text or a list of words")
+        command = as_texts(words, where)
+        program = command[0] if command else ""
+    if not program:
+        raise FieldError(where, "must not be empty")
+    return command
+
+
+def argv_of(command: Any) -> Sequence[str]:
+    """Text is for a shell."""
+    return ("sh", "-c", command) if isinstance(command, str) else command or ()
+
+
 def as_mapping(value: object, where: Where, expected: str = "a mapping") -> Mapping[str, Any]:
     if not isinstance(value, dict | Mapping):
         raise wrong_type(value, where, expected)

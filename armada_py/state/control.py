@@ -10,6 +10,7 @@ from armada_py.events import pb
 from armada_py.spec.constraints import Taint
 from armada_py.spec.names import MAX_PLACE_BYTES
 from armada_py.state.model import DEFAULT_QUEUE, Control, Executor, Node, Queue, Token, Usage
+from armada_py.state.standing_rules import STANDING_RULES
 
 
 def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
@@ -22,6 +23,7 @@ def _queue_upserted(control: Control, body: pb.QueueUpserted) -> None:
 def _queue_deleted(control: Control, body: pb.QueueDeleted) -> None:
     if body.name != DEFAULT_QUEUE:
         control.queues.pop(body.name, None)
+        control.quotas.pop(body.name, None)
 
 
 def _executor_registered(control: Control, body: pb.ExecutorRegistered) -> str | None:
@@ -71,6 +73,7 @@ def _executor_deleted(control: Control, body: pb.ExecutorDeleted) -> None:
     if executor := control.executors.get(body.executor_id):
         control.executors[executor.id] = msgspec.structs.replace(executor, nodes=(), removed=True)
     control.cordons.pop(body.executor_id, None)
+    control.stores = {name: store for name, store in control.stores.items() if store.executor != body.executor_id}
 
 
 def _settings_upserted(control: Control, body: pb.ExecutorSettingsUpserted) -> None:
@@ -144,6 +147,7 @@ CONTROL_RULES: dict[str, Callable[[Control, Any], str | None]] = {
     "schedulerConfigured": _scheduler_configured,
     "tokenIssued": _token_issued,
     "tokenRevoked": _token_revoked,
+    **STANDING_RULES,
 }
 """A rule that refuses its event returns the cause."""
 

@@ -43,6 +43,8 @@ class Folded(msgspec.Struct, gc=False):
     """The indexes of the events that were repeats, stale, or of an unknown kind or job."""
     control: bool = False
     """Whether it changed queues, executors or settings."""
+    resized: bool = False
+    """Whether it may have given a job a new shape."""
     void: bool = False
     """Whether none of it counts: it does not decode, or a newer leader had fenced its writer off."""
     problem: str = ""
@@ -283,6 +285,7 @@ class _Step:
         if self._is_repeat(at_ns):
             return False
         jobs = self._job_set.jobs
+        self._folded.resized |= kind == "jobResized"
         if kind in SET_REQUESTS:
             rule, targets = SET_REQUESTS[kind], list(jobs.values())
         else:

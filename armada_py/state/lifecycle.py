@@ -7,13 +7,17 @@ A rule takes the job, the event's body, its time and its sender, and says whethe
 runs; the scheduler ends or requeues the job in a later event, and until then the job keeps its last state.
 """
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any
+
+from msgspec.structs import replace
 
 from armada_py.events import pb
 from armada_py.events.ids import job_id_from, run_id_from
 from armada_py.state.failures import exit_code_of, first_terminal, reason_of
-from armada_py.state.model import MAX_INT, NO_RESULT, Job, Reason, Reservation, Result, Run, Seat
+from armada_py.state.model import MAX_INT, NO_PROGRESS, NO_RESULT, Job, Progress, Reason, Reservation, Result, Run, Seat
+from armada_py.state.shapes import Shape
 from armada_py.state.states import Cause, JobState, RunState
 
 Rule = Callable[[Job, Any, int, str], bool]
@@ -110,6 +114,8 @@ def _leased(job: Job, body: pb.JobRunLeased, at_ns: int, _user: str) -> bool:
     run = Run(run_id, body.executor_id, body.node_id, body.pool, at_ns)
     run.stop, run.borrowed, run.memory_milli = job.cancel or job.doom, body.borrowed, job.memory_milli
     run.follows = body.follows
+    if (price := body.price) and 0 < price < math.inf:
+        run.price = price
     if job.seat:
         run.rendezvous = body.rendezvous.SerializeToString(deterministic=True)
     job.runs += (run,)
@@ -192,7 +198,44 @@ def _stop_requested(job: Job, body: pb.JobRunStopRequested, _at_ns: int, _user: 
     run = job.run(body.run_id)
     if run is None or not run.live or run.stop:
         return False
-    run.stop = Reason(_STOP_CAUSES.get(body.cause, Cause.CANCELLED), body.reason, body.requestor)
+    cause = _STOP_CAUSES.get(body.cause, Cause.CANCELLED)
+    run.stop = Reason(cause, body.reason, body.requestor, notice_ends_ns=max(body.notice_ends_ns, 0))
+    return True
+
+
+def _progressed(job: Job, body: pb.JobRunProgressed, at_ns: int, _user: str) -> bool:
+    run = job.run(body.run_id)
+    if run is None or not run.live or body.stamp <= (old := run.progress or NO_PROGRESS).stamp:
+        return False
+    healthy = body.healthy if body.HasField("healthy") else None
+    run.progress = Progress(
+        body.stamp,
+        body.workflow_state,
+        tuple(sorted(body.ports.items())),
+        healthy,
+        body.message,
+        body.restarts,
+        was_healthy=old.was_healthy or bool(healthy),
+        changed_ns=old.changed_ns if healthy == old.healthy else at_ns,
+    )
+    return True
+
+
+def _restart_requested(job: Job, body: pb.JobRunRestartRequested, _at_ns: int, _user: str) -> bool:
+    run = job.run(body.run_id)
+    if run is None or not run.live or run.stop or body.number <= run.restarts:
+        return False
+    run.restarts = body.number
+    return True
+
+
+def _resized(job: Job, body: pb.JobResized, _at_ns: int, _user: str) -> bool:
+    if job.state is not _QUEUED or job.live_runs or job.seat or body.update_sequence_number != job.version + 1:
+        return False
+    shape, submit = job.shape, pb.SubmitJob.FromString(job.shape.data)
+    submit.mainObject.pod_spec.pod_spec = body.resized.mainObject.pod_spec.pod_spec
+    job.shape = Shape(submit.SerializeToString(deterministic=True), shape.at_most_once, shape.concurrency_safe)
+    job.version, job.memory_milli, job.reservation = job.version + 1, 0, None
     return True
 
 
@@ -242,11 +285,11 @@ def _duplicate(job: Job, body: pb.JobDuplicateDetected, at_ns: int, _user: str) 
 
 
 def _cancel(job: Job, body: pb.CancelJob | pb.CancelJobSet, _at_ns: int, user: str) -> bool:
-    if job.cancel:
+    if job.cancel and (job.cancel.hurry or not body.hurry):
         return False
-    job.cancel = Reason(Cause.CANCELLED, body.reason, user)
+    job.cancel = replace(job.cancel or Reason(Cause.CANCELLED, body.reason, user), hurry=body.hurry)
     for run in job.live_runs:
-        run.stop = run.stop or job.cancel
+        run.stop = replace(run.stop or job.cancel, hurry=body.hurry, notice_ends_ns=0)
     return True
 
 
@@ -328,6 +371,7 @@ REPORTS: dict[str, Rule] = {
     "jobRunCancelled": _run_cancelled,
     "jobRunPreempted": _run_preempted,
     "jobRunStopRequested": _stop_requested,
+    "jobRunProgressed": _progressed,
     "jobRequeued": _requeued,
     "jobSucceeded": _succeeded,
     "jobErrors": _errors,
@@ -342,6 +386,8 @@ REQUESTS: dict[str, Rule] = {
     "reprioritisedJob": _reprioritised,
     "jobPreemptionRequested": _preempt,
     "jobRunPreemptionRequested": _preempt_run,
+    "jobRunRestartRequested": _restart_requested,
+    "jobResized": _resized,
 }
 SET_REQUESTS: dict[str, Rule] = {"cancelJobSet": _cancel_with_set, "reprioritiseJobSet": _reprioritise}
 """A late repeat of a request could hit a later job, run or priority, so the fold remembers the ones it has seen."""

@@ -9,6 +9,7 @@ from armada_py.events import pb
 from armada_py.events.message import Cursor, Position
 from armada_py.spec.constraints import Taint
 from armada_py.state.shapes import Shape
+from armada_py.state.standing import Deployment, Service, Store
 from armada_py.state.states import Cause, JobState, RunState
 
 DEFAULT_QUEUE = "default"
@@ -39,6 +40,10 @@ class Reason(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Who asked for it."""
     error: bytes = b""
     """The serialised `Error` that this was read from."""
+    hurry: bool = False
+    """For a cancel, that no data is to be staged out."""
+    notice_ends_ns: int = 0
+    """For a stop, until when the run may go on."""
 
 
 class Result(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -76,6 +81,23 @@ class Reservation(msgspec.Struct, frozen=True, array_like=True, gc=False):
     review_ns: int = 0
 
 
+class Progress(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """See `JobRunProgressed` in the schema."""
+
+    stamp: int = 0
+    workflow_state: str = ""
+    ports: tuple[tuple[str, int], ...] = ()
+    healthy: bool | None = None
+    message: str = ""
+    restarts: int = 0
+    was_healthy: bool = False
+    changed_ns: int = 0
+    """When `healthy` last changed."""
+
+
+NO_PROGRESS = Progress()
+
+
 class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """One attempt at a job. While it is live, it holds room on its node."""
 
@@ -106,6 +128,11 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """The run whose room it inherits, if it was leased ahead."""
     held_up: tuple[int, str] | None = None
     """When its executor last said what keeps it from starting or ending, and what that is."""
+    price: float = 0.0
+    """For an hour."""
+    progress: Progress | None = None
+    restarts: int = 0
+    """How many have been asked for."""
 
     @property
     def lane(self) -> Lane:
@@ -169,6 +196,11 @@ class Job(msgspec.Struct, array_like=True, gc=False, eq=False):
     @property
     def live_runs(self) -> list[Run]:
         return [run for run in self.runs if run.live]
+
+    @property
+    def progress(self) -> Progress:
+        """Of its run, unless it is queued."""
+        return (self.runs[-1].progress if self.runs and self.state is not JobState.QUEUED else None) or NO_PROGRESS
 
     @property
     def claim(self) -> tuple[str, str] | None:
@@ -287,6 +319,12 @@ class Control(msgspec.Struct):
     rates_full_at_ns: dict[str, int] = {}
     tokens: dict[str, Token] = {}
     """By digest."""
+    services: dict[str, Service] = {}
+    deployments: dict[str, Deployment] = {}
+    """By id, in the order of their requests. Only the last few that are finished are kept."""
+    stores: dict[str, Store] = {}
+    quotas: dict[str, dict[str, str]] = {}
+    spot_rate: float | None = None
 
     @property
     def has_kubernetes(self) -> bool:

@@ -34,6 +34,7 @@ class Host:
             gpus=3 if is_large else rng.choice([0, 1]),
             resources={"ephemeral-storage": "1Gi"},
             address=name,
+            storage={},
         )
 
     @property

@@ -39,7 +39,7 @@ name: b
 def test_parents_come_first_and_our_own_keys_are_read(write):
     text = "name: team\nParent: lab\npool: gpu\nlimits: {gpu: 8, cpu: 25%}\n---\nname: lab"
     (lab, team), warnings = load_queue_file(write(text, "q.yaml"))
-    assert (lab.queue.name, team[1:], warnings) == ("lab", ("lab", "gpu", {"gpu": "8", "cpu": "25%"}), [])
+    assert (lab.queue.name, team[1:], warnings) == ("lab", ("lab", "gpu", {"gpu": "8", "cpu": "25%"}, None), [])
 
 
 @pytest.mark.parametrize(

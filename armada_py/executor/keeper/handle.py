@@ -22,6 +22,7 @@ from armada_py.executor.keeper.messages import (
     Renew,
     Report,
     Request,
+    Restart,
     Start,
     Stop,
     Welcome,
@@ -46,6 +47,7 @@ class Keeper:
     """The runs that the keeper had when we attached: running, or ended and not forgotten."""
     pid: int
     has_lanes: bool
+    can_restart: bool
 
     def __init__(self, folder: Path, on_report: Callable[[Report], None], on_lost: Callable[[], None]) -> None:
         self._folder = folder.absolute()
@@ -85,6 +87,9 @@ class Keeper:
         """TERM, the run's grace, then KILL."""
         self._send(Stop(run_id))
 
+    def restart(self, run_id: str) -> None:
+        self._send(Restart(run_id))
+
     def forget(self, run_id: str) -> None:
         """Lets go of a result, which until now is delivered again to each executor that attaches."""
         self._send(Forget(run_id))
@@ -120,6 +125,7 @@ class Keeper:
                 return False
             on_failure.pop_all()
         self.held, self.pid, self.has_lanes = welcome.held, welcome.pid, welcome.has_lanes
+        self.can_restart = welcome.can_restart
         return True
 
     async def _read_welcome(self) -> Welcome:

@@ -25,6 +25,7 @@ from armada_py.executor.keeper.messages import (
     Refusal,
     Renew,
     Request,
+    Restart,
     Start,
     Started,
     Stop,
@@ -129,6 +130,8 @@ class Loop:
                 self._withdraw(run_id)
             case Stop(run_id=run_id) if run_id in self._runs:
                 self._runs[run_id].stop(Cause.STOPPED, "was stopped")
+            case Restart(run_id=run_id) if run_id in self._runs:
+                self._runs[run_id].restart()
             case Forget(run_id=run_id) if run_id in self._runs or run_id in self._lanes.waiting:
                 self._forget_when_over.add(run_id)
             case Forget(run_id=run_id):
@@ -140,7 +143,7 @@ class Loop:
         held = {run_id: Held(result.gpus) for run_id, result in self._results.items()}
         held |= {run_id: Held(run.start.gpus) for run_id, run in self._runs.items()}
         held |= {run_id: Held(start.gpus) for run_id, (start, _) in self._lanes.waiting.items()}
-        self._link.send(Welcome(os.getpid(), held, has_lanes=True))
+        self._link.send(Welcome(os.getpid(), held, has_lanes=True, can_restart=True))
         for run_id, result in self._results.items():
             if result.ended.started_ns:
                 self._link.send(Started(run_id, result.ended.started_ns))
@@ -166,7 +169,7 @@ class Loop:
             run.stop(Cause.LEASE_EXPIRED, self._quit_reason)
         had_started = run.started_ns
         run.advance(now, self._lease)
-        if run.started_ns and not had_started:
+        if run.started_ns != had_started:
             self._link.send(Started(run_id, run.started_ns), may_wait=True)
         if run.is_over:
             self._finish(run)

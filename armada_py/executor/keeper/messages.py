@@ -68,6 +68,12 @@ class Stop(_Message, frozen=True):
     run_id: str
 
 
+class Restart(_Message, frozen=True):
+    """Stops the run's processes and starts them again. Its timeout and its output go on."""
+
+    run_id: str
+
+
 class Forget(_Message, frozen=True):
     run_id: str
 
@@ -85,6 +91,7 @@ class Welcome(_Message, frozen=True):
     held: dict[str, Held]
     has_lanes: bool = False
     """A keeper of an earlier release would start every run at once."""
+    can_restart: bool = False
 
 
 class Refusal(_Message, frozen=True):
@@ -124,7 +131,7 @@ class Ended(_Message, frozen=True):
     """All that the run wrote, dropped bytes included."""
 
 
-Request = Start | Stop | Forget | Renew
+Request = Start | Stop | Restart | Forget | Renew
 Report = Started | Output | Ended
 
 _encode = msgspec.msgpack.Encoder().encode

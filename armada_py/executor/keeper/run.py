@@ -43,6 +43,7 @@ class Run:
         self._sidecars: list[Tree] = []
         self._verdict: _Verdict | None = None
         self._decided_at = math.inf
+        self._restarts = False
         self._peak_memory_bytes = 0
         self._cpu_s = 0.0
 
@@ -57,12 +58,23 @@ class Run:
     def stop(self, cause: Cause, message: str) -> None:
         """Ends the run for `cause`, unless it has come to an end by itself."""
         self._judge()
+        if self._restarts:
+            self._verdict, self._restarts = _Verdict(cause, message), False
         tree = next((tree for tree in self._foreground() if tree.status is None), None)
         self._decide(_Verdict(cause, message, tree.command.name if tree else "", tree))
+
+    def restart(self) -> None:
+        self._judge()
+        if self._verdict is None and self.started_ns:
+            self._decide(_Verdict(Cause.STOPPED, "was restarted"))
+            self._restarts = True
 
     def advance(self, now: float, lease: Lease) -> None:
         self._judge()
         self._retire_gone_trees()
+        if self._restarts and not self._trees:
+            self._verdict, self._decided_at, self._restarts = None, math.inf, False
+            self._init_left, self._main, self._sidecars = self.start.init[::-1], [], []
         if now >= self.due_at(lease):
             if self._timeout_at <= self._expires_at(lease):
                 self.stop(Cause.TIMEOUT, f"ran longer than its timeout of {self.start.timeout_s:.10g} s")

@@ -20,7 +20,7 @@ from armada_py.state.model import Control, Job, Run, State
 from armada_py.state.states import Cause, RunState
 from armada_py.text import counted, listed
 
-_USERS_EVENTS = {"submitJob", *REQUESTS, *SET_REQUESTS} - {"reprioritisedJob"}
+_USERS_EVENTS = {"submitJob", "quotaSet", "spotRateSet", *REQUESTS, *SET_REQUESTS} - {"reprioritisedJob"}
 _OPERATORS_EVENTS = {"executorDeleted", "executorSettingsUpserted", "executorSettingsDeleted"}
 _FALLBACK_NS = 60 * NS_PER_S
 _GUESSES = ("the median run of jobs that ask for the same", "the median run of all jobs", "a minute")
@@ -75,7 +75,8 @@ class Replayed:
         yield from map(self._resubmitted, _carried_from(state))
         for at_ns, _, message in self._tape.in_time_order():
             sequence = fold(state, message).sequence()
-            if sequence.HasField("round") or not (events := list(self._inputs(sequence))):
+            is_decided = sequence.HasField("round") and not sequence.user_id  # Controllers ask in a user's name.
+            if is_decided or not (events := list(self._inputs(sequence))):
                 continue
             for event in events:
                 event.ClearField("created")
@@ -141,7 +142,7 @@ class Replayed:
         event.submitJob.priority = job.priority
         if job.array_index is not None:
             event.submitJob.array_index = job.array_index
-        self._forget_unknown_parents(event)
+        self._as_plain_job(event)
         at_ns = self._start_ns + (not job.live_runs)
         sequence = build.sequence(job.job_set.queue, job.job_set.name, [event], at_ns, job.owner)
         return Arrival(at_ns, sequence, {job.id: self._attempts.get(job.id, [])})
@@ -193,7 +194,7 @@ class Replayed:
             if kind == "submitJob" and ids.job_id_of(event) in self._duplicates:
                 continue
             if kind in _USERS_EVENTS or kind == "queueDeleted" or (kind in _OPERATORS_EVENTS and not self._setup.nodes):
-                self._forget_unknown_parents(event)
+                self._as_plain_job(event)
                 yield event
             elif kind == "queueUpserted":
                 yield self._setup.upserted(event.queueUpserted)
@@ -206,8 +207,11 @@ class Replayed:
                 event.nodesChanged.instance = ""
                 yield event
 
-    def _forget_unknown_parents(self, event: Event) -> None:
-        """Those from before a trimmed log's start."""
+    def _as_plain_job(self, event: Event) -> None:
+        """Without its service, a node that the setup may not have, and parents from before a trimmed log's start."""
+        if event.submitJob.HasField("options"):
+            for field in ("replica", "node") if self._setup.nodes else ("replica",):
+                event.submitJob.options.ClearField(field)
         after = event.submitJob.options.after
         for index in reversed(range(len(after)) if self._tape.base else ()):
             if after[index].job_id not in self._attempts and not after[index].outcome:

@@ -14,7 +14,7 @@ ANONYMOUS = "anonymous"
 
 
 class Permission(StrEnum):
-    """What holds for the whole cluster. All but the last three are Armada's."""
+    """What holds for the whole cluster. All but the last four are Armada's."""
 
     SUBMIT_ANY_JOBS = auto()
     CANCEL_ANY_JOBS = auto()
@@ -26,6 +26,7 @@ class Permission(StrEnum):
     CORDON_QUEUE = auto()
     EXECUTE_JOBS = auto()
     UPDATE_EXECUTOR_SETTINGS = auto()
+    EXEC_ANY_JOBS = auto()
     READ_LOG = auto()
     READ_METRICS = auto()
     ADMIN = auto()
@@ -39,6 +40,7 @@ class Verb(StrEnum):
     PREEMPT = auto()
     REPRIORITIZE = auto()
     WATCH = auto()
+    EXEC = auto()
 
 
 ON_ANY_QUEUE = {
@@ -47,6 +49,7 @@ ON_ANY_QUEUE = {
     Verb.PREEMPT: Permission.PREEMPT_ANY_JOBS,
     Verb.REPRIORITIZE: Permission.REPRIORITIZE_ANY_JOBS,
     Verb.WATCH: Permission.WATCH_ALL_EVENTS,
+    Verb.EXEC: Permission.EXEC_ANY_JOBS,
 }
 
 
