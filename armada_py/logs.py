@@ -15,6 +15,10 @@ def set_level(default: str) -> None:
     _threshold = _LEVELS.get(os.environ.get("ARMADA_LOG_LEVEL", "").lower(), _LEVELS[default])
 
 
+def are_json() -> bool:
+    return os.environ.get("ARMADA_LOG_FORMAT", "").lower() == "json"
+
+
 def debug(event: str, **fields: object) -> None:
     _write("debug", event, fields)
 
@@ -52,7 +56,7 @@ def _processors() -> list[Any]:
     import structlog
 
     stamps = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
-    if os.environ.get("ARMADA_LOG_FORMAT", "").lower() == "json":
+    if are_json():
         return [*stamps, structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     # Values are shown by repr, so that users' text cannot drive the terminal.
     console = structlog.dev.ConsoleRenderer(

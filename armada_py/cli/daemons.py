@@ -15,7 +15,7 @@ def _port(help_text: str) -> Any:
 
 Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Where to listen. By default, loopback only.")]
 Port = Annotated[int | None, _port("For gRPC. By default 50051")]
-HttpPort = Annotated[int | None, _port("For /health, /ready and /metrics. By default 8080")]
+HttpPort = Annotated[int | None, _port("For the dashboard, REST, /health, /ready and /metrics. By default 8080")]
 Tls = Annotated[bool | None, typer.Option("--tls/--no-tls", help="By default it is on beyond loopback.")]
 TlsCert = Annotated[str | None, typer.Option(metavar="FILE", help="By default the server makes its own.")]
 TlsKey = Annotated[str | None, typer.Option(metavar="FILE", help="The certificate's key.")]

@@ -40,6 +40,9 @@ def _option(metavar: str, help_text: str) -> Any:
 
 Report = Annotated[str | None, _option("FILE", "Write an HTML page with charts.")]
 Trace = Annotated[str | None, _option("FILE", "Write a trace that Perfetto opens.")]
+HttpPort = Annotated[
+    int | None, typer.Option(min=0, max=65535, metavar="P", help="For --serve. By default 8080, or any free one.")
+]
 Export = Annotated[str | None, _option("FILE", "Write the simulated log, for `replay` and `story`.")]
 
 
@@ -51,6 +54,8 @@ def replay(
     why: Annotated[str | None, _option("JOB", "Say what the job was waiting for, or why it had ended.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Run every round again, and compare.")] = False,
     what_if: Annotated[str | None, _option("CONFIG", "Take the same jobs through other settings or nodes.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Show it in the dashboard, with a time slider.")] = False,
+    http_port: HttpPort = None,
     queue: Queue = None,
     job_set: JobSet = None,
     state: States = None,
@@ -76,6 +81,10 @@ def replay(
     _check_flags(locals())
     states = states_of(split_commas(state))
     recording = _open(file, salvage, url, data, config, log, pulsar_admin)
+    if serve:
+        from armada_py.cli import showing
+
+        return showing.show(recording._tape, recording._name, until, http_port)
     if wants_figures:
         outcomes = recording.outcomes() if what_if is None else recording.what_if(what_if)
         return findings.show_outcomes(outcomes, report, trace, export, output)
@@ -146,7 +155,7 @@ def simulate(
 
 def _check_flags(flags: dict[str, Any]) -> None:
     """Each of these asks another question, and none is to be passed over in silence."""
-    given = [name for name in ("since", "why", "verify", "what_if") if flags[name] not in (None, False)]
+    given = [name for name in ("since", "why", "verify", "what_if", "serve") if flags[name] not in (None, False)]
     given += ["show"] * (
         flags["show"] not in (None, Shown.JOBS) and not (given == ["what_if"] and flags["show"] is Shown.FIGURES)
     )
@@ -159,6 +168,8 @@ def _check_flags(flags: dict[str, Any]) -> None:
         given += [name for name in ("queue", "job_set", "state") if flags[name] is not None]
     if len(given) > 1:
         raise InvalidInputError(f"--{given[0]} and --{given[1]} do not go together".replace("_", "-"))
+    if flags["http_port"] is not None and not flags["serve"]:
+        raise InvalidInputError("--http-port goes with --serve")
     if flags["export"] is not None and flags["what_if"] is None:
         raise InvalidInputError("--export goes with --what-if. To copy a log, use `armada log export`")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from armada_py import logs
 from armada_py.api.folder import DataFolder
-from armada_py.cli.printing import amounts
+from armada_py.cli.printing import amounts, remark
 from armada_py.cli.signals import catching_signals
 from armada_py.client.remote import RemoteApi, Target
 from armada_py.errors import InvalidInputError
@@ -45,10 +45,12 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
             async with contextlib.AsyncExitStack() as stack:
                 http = HttpPort(settings, vitals)
                 await stack.enter_async_context(http.listening())
-                with _cancelled_by(stop):  # Reading a long log must not make a daemon deaf to TERM.
+                with cancelled_by(stop):  # Reading a long log must not make a daemon deaf to TERM.
                     running = await start(stack)
                 stack.enter_context(http.metrics.counting())
                 await stack.enter_async_context(http.serving_api(folder))
+                if Role.SERVER in roles:
+                    _invite(http, folder, signs_in=len(roles) > 1)
                 _announce(running, settings, folder, http.url)
                 dismissed = asyncio.ensure_future(running.dismissed.wait())
                 stack.callback(dismissed.cancel)
@@ -71,7 +73,7 @@ def _warn_if_apart(roles: list[Role], backends: Backends) -> None:
 
 
 @contextlib.contextmanager
-def _cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
+def cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
     task = asyncio.current_task()
 
     def cancel(_: object) -> None:
@@ -84,6 +86,15 @@ def _cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
         yield
     finally:
         stop.remove_done_callback(cancel)
+
+
+def _invite(http: HttpPort, folder: DataFolder, *, signs_in: bool) -> None:
+    """The link is a secret, for a person. It is left out of logs that are written for a machine to collect."""
+    if signs_in and not logs.are_json():
+        with contextlib.suppress(OSError):
+            remark(f"Open the dashboard: {http.dashboard.link(http.url, folder.token())}")
+    else:
+        logs.info("serving the dashboard", url=http.url)
 
 
 def _announce(running: Running, settings: Settings, folder: DataFolder, http_url: str) -> None:

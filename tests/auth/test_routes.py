@@ -185,7 +185,7 @@ async def test_the_http_port_has_no_other_open_path(walk, door):
             if response.status not in (401, 404, 405):
                 opened.add(path)
                 assert QUEUE.encode() not in response.read()
-    assert opened == {"/health", "/ready", "/metrics", "/openapi.json", "/swagger.json"}
+    assert opened == {"/health", "/ready", "/metrics", "/openapi.json", "/swagger.json", "/sign-in", "/sign-out"}
 
 
 def test_a_group_or_everyone_can_hold_a_verb_whichever_way_its_members_sign_in(door, issuer, password):

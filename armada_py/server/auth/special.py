@@ -85,7 +85,8 @@ async def _putting_queue(access: Access, request: calls.PutQueue) -> None:
         access.require(Permission.CORDON_QUEUE if only_cordons else Permission.CREATE_QUEUE)
 
 
-async def _listing_jobs(access: Access, request: calls.ListJobs) -> calls.ListJobs | None:
+async def listing_jobs(access: Access, request: Any) -> Any:
+    """For a request with `queue` and `among`."""
     if request.queue is not None:
         access.require_on(Verb.WATCH, request.queue)
     elif (watched := access.watched_queues()) is not None:
@@ -137,7 +138,7 @@ CHECKING_QUEUE = Need(_checking_queue)
 OWN_STANDING = Need(after=_own_standing, admits_executors=True, for_admins_too=True)
 RERUNNING = Need(_rerunning)
 PUTTING_QUEUE = Need(_putting_queue)
-LISTING_JOBS = Need(_listing_jobs)
+LISTING_JOBS = Need(listing_jobs)
 SEEN_QUEUES = Need(after=_seen_queues)
 SEEN_DEFINITIONS = Need(_counting_seen, _seen_definition)
 SEEN_ACTIVE_QUEUES = Need(after=_seen_active)

@@ -1,8 +1,8 @@
-"""What the HTTP port serves: probes and `/metrics` in every role, and in a server the REST API and its description."""
+"""What the HTTP port serves: probes and `/metrics` in every role, and in a server the API and the dashboard."""
 
 import contextlib
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
 from grpc import StatusCode
@@ -15,9 +15,11 @@ from starlette.routing import Route
 from armada_py.api.folder import DataFolder
 from armada_py.server.ports import address_of
 from armada_py.server.roles import Role
-from armada_py.server.settings import Settings
+from armada_py.server.settings import LOOPBACK, Settings
 from armada_py.server.tls import certificate_for
 from armada_py.server.vitals import Vitals
+from armada_py.server.web.dashboard.site import Dashboard
+from armada_py.server.web.dashboard.stages import Live, Stage
 from armada_py.server.web.guard import Guard
 from armada_py.server.web.listener import Listener, listen
 from armada_py.server.web.metrics import MetricsPage
@@ -40,34 +42,38 @@ class HttpPort:
         self._uses_tls = self._is_server and settings.uses_tls
         self._rest = RestApi(settings.limits.request_bytes)
         self._listener: Listener | None = None
+        self.dashboard = Dashboard()
         self.metrics = MetricsPage(vitals, allows_anonymous=settings.allow_anonymous)
 
     def routes(self) -> list[Route]:
         routes = [Route("/health", self._health), Route("/ready", self._ready), Route("/metrics", self.metrics.answer)]
         if self._is_server:
             routes += [Route("/v1/{rest:path}", self._rest), *(Route(path, self._document) for path in DOCUMENTS)]
+            routes += self.dashboard.routes()
         return routes
 
     @contextlib.asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
         """From before the roles start until after they have stopped."""
-        app = Starlette(routes=self.routes(), exception_handlers={HTTPException: self._not_served})
-        app.router.redirect_slashes = False
+        app = _application(self.routes(), self._not_served)
         guarded = Guard(app, PROBES, needs_tls=self._uses_tls, is_loopback=self._settings.is_loopback)
         host = self._settings.host
         async with listen(guarded, host, self._settings.http_port) as self._listener:
             self.url = f"{'https' if self._uses_tls else 'http'}://{address_of(host, self._listener.port)}"
             yield
 
-    def serving_api(self, folder: DataFolder) -> contextlib.AbstractAsyncContextManager[None]:
+    @contextlib.asynccontextmanager
+    async def serving_api(self, folder: DataFolder) -> AsyncIterator[None]:
         """While the roles run."""
         if self._vitals.gate is None or self._listener is None:
-            return contextlib.nullcontext()
+            yield
+            return
         if self._uses_tls:
             certificate = certificate_for(folder, self._settings)
             self._listener.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
             self._listener.tls.load_cert_chain(*certificate.files)
-        return self._rest.serving(self._vitals.gate)
+        async with self._rest.serving(self._vitals.gate), self.dashboard.showing(Live(self._vitals.gate)):
+            yield
 
     async def _health(self, _request: Request) -> Response:
         return Response(status_code=204)
@@ -81,6 +87,23 @@ class HttpPort:
 
     async def _not_served(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
+        if self._is_server and "text/html" in request.headers.get("accept", ""):
+            return await self.dashboard.not_found(request, error)
         served = f"{DOCUMENTS[0]} lists the routes" if self._is_server else "only a server has the REST API"
         cause = f"there is no {request.method} {quoted(request.scope['path'])} here; {served}"
         return Refusal(StatusCode.NOT_FOUND, cause, error.status_code, error.headers).as_response()
+
+
+@contextlib.asynccontextmanager
+async def showing(stage: Stage, port: int | None) -> AsyncIterator[tuple[Dashboard, str]]:
+    """A port on loopback with nothing but the dashboard, and its URL."""
+    dashboard = Dashboard()
+    app = Guard(_application(dashboard.routes(), dashboard.not_found), (), needs_tls=False, is_loopback=True)
+    async with listen(app, LOOPBACK, port) as listener, dashboard.showing(stage):
+        yield dashboard, f"http://{address_of(LOOPBACK, listener.port)}"
+
+
+def _application(routes: list[Route], not_served: Callable[[Request, Exception], Awaitable[Response]]) -> Starlette:
+    app = Starlette(routes=routes, exception_handlers={HTTPException: not_served})
+    app.router.redirect_slashes = False
+    return app

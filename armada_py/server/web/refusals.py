@@ -30,8 +30,8 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(message)
         self._code: int = code.value[0]
-        self._message = message.encode(errors="replace").decode()
-        self._status = HTTPStatus(status or _STATUSES.get(code, HTTPStatus.INTERNAL_SERVER_ERROR))
+        self.message = message.encode(errors="replace").decode()
+        self.status = HTTPStatus(status or _STATUSES.get(code, HTTPStatus.INTERNAL_SERVER_ERROR))
         self._headers = dict(headers or {})
         if code is StatusCode.UNAUTHENTICATED:
             self._headers["WWW-Authenticate"] = 'Bearer realm="armada", Basic realm="armada"'
@@ -48,9 +48,9 @@ class Refusal(Exception):
 
     def as_last_line(self) -> bytes:
         """For a stream whose status has been sent already."""
-        codes = {"grpcCode": self._code, "httpCode": self._status.value, "httpStatus": self._status.phrase}
-        return msgspec.json.encode({"error": codes | {"message": self._message}}) + b"\n"
+        codes = {"grpcCode": self._code, "httpCode": self.status.value, "httpStatus": self.status.phrase}
+        return msgspec.json.encode({"error": codes | {"message": self.message}}) + b"\n"
 
     def as_response(self) -> Response:
-        body = msgspec.json.encode({"error": self._message, "code": self._code, "message": self._message}) + b"\n"
-        return Response(body, self._status, self._headers, "application/json")
+        body = msgspec.json.encode({"error": self.message, "code": self._code, "message": self.message}) + b"\n"
+        return Response(body, self.status, self._headers, "application/json")

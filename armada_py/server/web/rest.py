@@ -17,13 +17,13 @@ from starlette.types import Receive, Scope, Send
 from armada_py.api.statuses import too_large
 from armada_py.errors import InvalidInputError, NotFoundError, UnavailableError
 from armada_py.server.gate import Gate
+from armada_py.server.web.bodies import read_body
 from armada_py.server.web.refusals import Refusal
 from armada_py.server.web.routes import ENDPOINTS, ROUTES, Endpoint
 from armada_py.server.web.streaming import STOPPING, Lines
 from armada_py.spec.fields import Where, dotted
 from armada_py.text import quoted, suggestion
 
-_BODY_PATIENCE_S = 30
 _LONG_TO_DECODE_BYTES = 1 << 16
 _STOP_GRACE_S = 1
 _MOST_WARNINGS = 5
@@ -87,25 +87,7 @@ class RestApi:
         return await response(request.scope, request.receive, send)
 
     async def _body(self, request: Request) -> bytearray:
-        if (encoding := request.headers.get("content-encoding", "identity")) != "identity":
-            cause = f"a body cannot be sent with the encoding {quoted(encoding)}"
-            raise Refusal(StatusCode.INVALID_ARGUMENT, cause, HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
-        self._check_size(int(request.headers.get("content-length", 0)))
-        body, loop = bytearray(), asyncio.get_running_loop()
-        try:
-            async with asyncio.timeout(_BODY_PATIENCE_S) as patience:
-                async for piece in request.stream():
-                    body += piece
-                    self._check_size(len(body))
-                    patience.reschedule(loop.time() + _BODY_PATIENCE_S)
-        except TimeoutError:
-            raise Refusal(StatusCode.DEADLINE_EXCEEDED, f"no more of the body came for {_BODY_PATIENCE_S} s") from None
-        return body
-
-    def _check_size(self, size_bytes: int) -> None:
-        if size_bytes > self._max_request_bytes:
-            cause = too_large(self._max_request_bytes)
-            raise Refusal(StatusCode.RESOURCE_EXHAUSTED, cause, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        return await read_body(request, self._max_request_bytes, too_large(self._max_request_bytes))
 
 
 def _endpoint_for(verb: str, raw_path: str) -> tuple[Endpoint, dict[str, str]]:
