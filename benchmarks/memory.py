@@ -47,7 +47,7 @@ _RETENTIONS = 10
 
 def measure(scale: float) -> Iterator[Result]:
     batches, size = batches_of(100_000, scale)
-    million = scaled(1_000_000, scale)
+    million, traced = scaled(1_000_000, scale), scaled(batches, 0.1)
     for kind, rounds in (("equal", 3), ("differing", 1)):
         work = (batches, size, kind == "differing")
         ours = Series(f"armada up, {kind} commands", functools.partial(_growth_of_up, *work))
@@ -55,7 +55,7 @@ def measure(scale: float) -> Iterator[Result]:
         in_turns(rounds, scale, ours, *peers.values())
         if theirs := peers.get(HYPERQUEUE):
             theirs.name += f", {kind} commands"
-        explain = functools.partial(profiling.of_heap, functools.partial(_queued, *work), batches * size)
+        explain = functools.partial(profiling.of_heap, functools.partial(_queued, traced, *work[1:]), traced * size)
         rest = {"at_most": _TARGET if theirs else None, "explain": explain}
         yield ours.result(f"`armada up`, {batches * size:,} {kind} commands", "B/job", theirs, bar=ours.name, **rest)
         if kind == "equal":
