@@ -19,6 +19,8 @@ from armada_py.views.store import Moves, OvertakenError, Positions, Views
 
 MAX_SIZE = 20_000
 """In changes and KiB of messages."""
+_MAX_LOCAL_SIZE = 5000
+"""A file's commit is cheap, and the memory that a batch's rows took stays with the process."""
 
 _START = Position()
 _Rows = tuple[list[Write], Moves]
@@ -45,7 +47,8 @@ class Backlog:
 
     @property
     def is_full(self) -> bool:
-        return self._ahead is not None or self._size >= (2 * MAX_SIZE if self._sent else MAX_SIZE)
+        most = MAX_SIZE if self._views.database.adapter.is_shared else min(MAX_SIZE, _MAX_LOCAL_SIZE)
+        return self._ahead is not None or self._size >= (2 * most if self._sent else most)
 
     @property
     def has_gap(self) -> bool:
