@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 
 
@@ -32,3 +33,12 @@ async def supervising() -> AsyncIterator[Callable[[Coroutine[None, None, None]],
 def collect_garbage_rarely() -> None:
     """For a process that is ours alone. By default the collector takes a seventh of a busy scheduler's time."""
     gc.set_threshold(100_000, 10, 10)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what a burst of work has freed, unless it is asked."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError, OSError):
+            ctypes.CDLL(None).malloc_trim(0)

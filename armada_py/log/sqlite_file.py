@@ -34,6 +34,7 @@ def connect(path: Path, *, durable: bool) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
     try:
         _use_write_ahead_log(connection)
+        connection.execute("PRAGMA cache_size = -512")  # In KiB. The system caches the file too.
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         connection.execute(f"PRAGMA fullfsync = {int(durable)}")  # On macOS a plain fsync stops at the drive's cache.
     except sqlite3.Error:

@@ -12,7 +12,7 @@ from armada_py.log.protocol import Log
 from armada_py.log.signals import Signals, ViewsWanted, ViewsWritten
 from armada_py.state.fold import Folded
 from armada_py.state.snapshot_folder import SnapshotFolder
-from armada_py.supervision import supervising
+from armada_py.supervision import return_free_memory, supervising
 from armada_py.views.backlog import Backlog, needed_from
 from armada_py.views.crew import Crew
 from armada_py.views.store import ForeignViewsError, OvertakenError, Views
@@ -67,6 +67,7 @@ class Ingester:
         self.problem = ""
         """Why the views cannot be written just now."""
         self._is_stale = False
+        self._is_in_burst = False
         self._hurry_until_s = 0.0
         self._owed_since_s: dict[tuple[int, int], float] = {}
         self._news = asyncio.Event()
@@ -118,6 +119,10 @@ class Ingester:
             self._news.set()
         if self._backlog.is_full:
             self._hurry.set()
+        self._is_in_burst |= was_full
+        if self._is_in_burst and not self._backlog:
+            self._is_in_burst = False
+            return_free_memory()
         self._passed.set()
         self._passed = asyncio.Event()
         if wrote:
