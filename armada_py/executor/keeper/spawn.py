@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import resource
+import signal
 import subprocess
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _NOT_FOUND = 127
 _RESERVED_FDS = 16
 # The second is the most that macOS grants where the hard limit is "unlimited".
 _WANTED_FDS = (1 << 20, 10240)
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class SpawnError(Exception):
@@ -75,14 +77,29 @@ class Spawner:
 
 
 def _spawn(command: Command, workdir: str, stdout: int, stderr: int) -> int:
-    # Not posix_spawn: it cannot change folder, and portable builds of Python lack its setsid. Standard input is
-    # our own /dev/null, and all our other descriptors close on exec.
+    """Standard input is our own /dev/null, and all our other descriptors close on exec."""
     env = command.env | {"PWD": workdir}
+    # Portable builds of Python lack its setsid. After any other failure, `subprocess` tells better what is wrong.
+    with contextlib.suppress(NotImplementedError, OSError, ValueError):
+        return _posix_spawn(command.argv, env, workdir, stdout, stderr)
     process = subprocess.Popen(
         command.argv, env=env, cwd=workdir, stdout=stdout, stderr=stderr, close_fds=False, start_new_session=True
     )
     process.returncode = 0  # Or `subprocess` would reap the process, and take its exit code from us.
     return process.pid
+
+
+def _posix_spawn(argv: list[str], env: dict[str, str], workdir: str, stdout: int, stderr: int) -> int:
+    """At half the cost of `subprocess`. It cannot change folder, so we do: the keeper has no other thread."""
+    os.chdir(workdir)
+    try:
+        places = () if "/" in argv[0] else env.get("PATH", os.defpath).split(os.pathsep)
+        paths = (f"{place or '.'}/{argv[0]}" for place in places)
+        path = next((each for each in paths if os.access(each, os.X_OK)), "") if places else argv[0]
+        pipes = (os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)
+        return os.posix_spawn(path, argv, env, file_actions=pipes, setsid=True, setsigdef=_IGNORED_BY_PYTHON)
+    finally:
+        os.chdir("/")
 
 
 def _explain(error: OSError, command: Command, workdir: str) -> SpawnError:
