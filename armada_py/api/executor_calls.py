@@ -137,3 +137,7 @@ class PutOutput(Call[int | None], frozen=True):
     offset: int
     next_offset: int
     frames: list[tuple[int, bytes]]
+
+
+FREQUENT = (Renew, Report, PutOutput)
+"""What every executor calls all the time. A repeat does no harm, and one gRPC stream may carry any number of a kind."""

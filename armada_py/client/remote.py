@@ -18,10 +18,12 @@ import msgspec
 
 from armada_py import logs
 from armada_py.api import calls
+from armada_py.api.executor_calls import FREQUENT
 from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import SERVED, error_for, too_large
 from armada_py.api.token_calls import WhoAmI
 from armada_py.client.arguments import check_folder, check_optional_text
+from armada_py.client.open_lines import OpenLines
 from armada_py.errors import ArmadaError, AuthenticationError, InvalidInputError, LimitError, UnavailableError
 from armada_py.text import printable, quoted
 
@@ -111,6 +113,8 @@ class Target:
 
 
 class RemoteApi:
+    _lines: OpenLines
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self._channel: grpc.aio.Channel | None = None
@@ -128,7 +132,10 @@ class RemoteApi:
         while True:
             try:
                 async with self._using() as channel:
-                    answer = await channel.unary_unary(_path(request))(data, metadata=self._metadata)
+                    if isinstance(request, FREQUENT):
+                        answer = await self._lines.call(_path(request), data)
+                    else:
+                        answer = await channel.unary_unary(_path(request))(data, metadata=self._metadata)
             except UnavailableError as error:
                 await outage.wait(error, self._has_answered)
             except LimitError as error:
@@ -187,7 +194,7 @@ class RemoteApi:
             self._metadata = (("authorization", _header_for(token)),) if token else ()
             opened = await self._target.channel(self._address)
             self._retire()  # Another call may have opened one meanwhile.
-            self._channel = opened
+            self._channel, self._lines = opened, OpenLines(opened, self._metadata)
         channel = self._channel
         self._in_flight += 1
         try:

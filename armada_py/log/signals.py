@@ -16,7 +16,10 @@ from armada_py.log.protocol import MAX_SIGNAL_BYTES, Log
 
 
 class Signal(msgspec.Struct, frozen=True, tag=True):
-    pass
+    @property
+    def subject(self) -> bytes:
+        """A hearer may ask for only those about one subject."""
+        return b""
 
 
 class LeaderBeat(Signal, frozen=True):
@@ -35,6 +38,10 @@ class Renewal(Signal, frozen=True):
 
     nonce: bytes
     term_s: float
+
+    @property
+    def subject(self) -> bytes:
+        return self.nonce
 
 
 class IngesterBeat(Signal, frozen=True):
@@ -74,7 +81,7 @@ class Signals:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._sender = os.urandom(8)
-        self._hearers: dict[type, list[Callable[[Any], None]]] = defaultdict(list)
+        self._hearers: dict[type, dict[bytes | None, list[Callable[[Any], None]]]] = defaultdict(dict)
 
     async def listen(self) -> None:
         await self._log.listen(self._receive)
@@ -86,12 +93,19 @@ class Signals:
         self._deliver(signal)
 
     @contextlib.contextmanager
-    def hearing(self, kind: type[S], hear: Callable[[S], None]) -> Iterator[None]:
-        self._hearers[kind].append(hear)
+    def hearing(self, kind: type[S], hear: Callable[[S], None], *, about: bytes | None = None) -> Iterator[None]:
+        hearers = self._hearers[kind].setdefault(about, [])
+        hearers.append(hear)
         try:
             yield
         finally:
-            self._hearers[kind].remove(hear)
+            hearers.remove(hear)
+            if not hearers:
+                del self._hearers[kind][about]
+
+    def subjects(self, kind: type[Signal]) -> int:
+        """How many are being listened for."""
+        return len(self._hearers[kind])
 
     def _receive(self, data: bytes) -> None:
         if data.startswith(self._sender):
@@ -103,5 +117,6 @@ class Signals:
         self._deliver(signal)
 
     def _deliver(self, signal: Signal) -> None:
-        for hear in tuple(self._hearers[type(signal)]):
+        hearers = self._hearers[type(signal)]
+        for hear in (*hearers.get(None, ()), *hearers.get(signal.subject, ())):
             hear(signal)

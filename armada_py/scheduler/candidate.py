@@ -15,6 +15,7 @@ from armada_py.log.signals import Heartbeat, LeaderBeat, Renewal, Signals
 from armada_py.policy.config import SchedulerConfig
 from armada_py.policy.index import Index
 from armada_py.scheduler.loop import DeposedError, Scheduler
+from armada_py.scheduler.waves import CALLS_S, Waves
 from armada_py.supervision import supervising
 
 _BEAT_S = 0.5
@@ -22,6 +23,8 @@ _TICK_S = 0.25
 _SILENT_TICKS = 11
 """Counted rather than timed, so that a standby that was itself paused does not mistake that for silence."""
 _RESEND_S = 0.25
+_MOST_RESENT_PER_S = 400
+"""Or the repeats of many waiting heartbeats would keep the leader from answering any."""
 _NOBODY = ""
 """No executor can join under this name."""
 
@@ -53,7 +56,7 @@ class Candidate:
         try:
             async with supervising() as start:
                 start(self._beat(scheduler))
-                start(_answer_heartbeats(scheduler, self._signals))
+                start(_answer_heartbeats(scheduler, self._signals, Waves(self._follower.state, CALLS_S)))
                 await scheduler.run()
         except DeposedError as error:
             logs.warning("standing by", cause=str(error))
@@ -94,12 +97,13 @@ class Candidate:
             self._watched_epoch, self._silent_ticks = beat.epoch, _SILENT_TICKS if beat.resigning else 0
 
 
-async def _answer_heartbeats(scheduler: Scheduler, signals: Signals) -> None:
+async def _answer_heartbeats(scheduler: Scheduler, signals: Signals, waves: Waves) -> None:
     """Each executor's newest, and each by itself, so that one that must wait for a round holds up no other."""
     newest: dict[str, Heartbeat] = {}
 
     async def answer(executor: str) -> None:
         while True:
+            await waves.join()
             heartbeat = newest[executor]
             with contextlib.suppress(StorageError, UnavailableError, DeposedError):
                 signals.send(Renewal(heartbeat.nonce, await scheduler.heartbeat(executor, heartbeat.leaving)))
@@ -130,11 +134,11 @@ async def renew(signals: Signals, executor: str, leaving: bool) -> float:
     answer: asyncio.Future[float] = asyncio.get_running_loop().create_future()
 
     def hear(renewal: Renewal) -> None:
-        if renewal.nonce == heartbeat.nonce and not answer.done():
+        if not answer.done():
             answer.set_result(renewal.term_s)
 
-    with signals.hearing(Renewal, hear):
+    with signals.hearing(Renewal, hear, about=heartbeat.nonce):
         while not answer.done():
             signals.send(heartbeat)
-            await asyncio.wait([answer], timeout=_RESEND_S)
+            await asyncio.wait([answer], timeout=max(_RESEND_S, signals.subjects(Renewal) / _MOST_RESENT_PER_S))
     return answer.result()

@@ -1,6 +1,7 @@
 """The one way from a port to a handler, for gRPC and HTTP alike: who is calling, and whether they may."""
 
 import contextlib
+import functools
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ import msgspec
 from armada_py import logs
 from armada_py.api.executor_calls import FollowLeases
 from armada_py.errors import AuthenticationError, PermissionDeniedError
+from armada_py.scheduler.waves import Waves
 from armada_py.server.auth.access import Access
 from armada_py.server.auth.callers import Caller
 from armada_py.server.auth.identities import Identities
@@ -22,12 +24,15 @@ class Route(msgspec.Struct, frozen=True):
     handler: Callable[[Core, Any, str], Any]
     """Takes the core, the request and the name of the caller. A coroutine function, or an async generator."""
     need: Need
+    wave_s: float = 0
+    """For a call that every executor makes, the period of the `Waves` in which it is let in."""
 
 
 class Gate:
     def __init__(self, core: Core, settings: Settings) -> None:
         self._core = core
         self._identities = Identities(core, settings)
+        self._waves = functools.cache(functools.partial(Waves, core.state))
         self.traffic = Traffic()
 
     async def identify(self, authorization: str) -> Caller:
@@ -41,6 +46,8 @@ class Gate:
 
     async def call(self, route: Route, request: object, caller: Caller) -> Any:
         with self.traffic.counting(request):
+            if route.wave_s:
+                await self._waves(route.wave_s).join()
             access, request = await self._admit(route.need, request, caller)
             return await _checked(route.need, "after", access, await route.handler(self._core, request, caller.name))
 

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from armada_py import logs
 from armada_py.api import calls
+from armada_py.api.executor_calls import FREQUENT
 from armada_py.api.folder import DataFolder
 from armada_py.api.statuses import BUG, SERVED, code_for, metadata_for
 from armada_py.errors import ArmadaError, InvalidInputError
@@ -24,12 +25,16 @@ from armada_py.server.tls import Certificate, certificate_for
 
 USUAL_PORT = 50051
 
+_MOST_WAITING_CALLS = 20_000
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # Or a second server would share the port, and get half of the calls.
     # Clients ping to find out that a connection has been cut, and so do we.
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.keepalive_time_ms", 60_000),
+    # After a restart every executor calls at once. By default gRPC drops calls once 1,000 wait to be taken up.
+    ("grpc.server.max_pending_requests", _MOST_WAITING_CALLS),
+    ("grpc.server.max_pending_requests_hard_limit", _MOST_WAITING_CALLS),
 )
 _MAX_STATUS_BYTES = 2000  # Escaped, it must fit in 8 KiB of headers.
 _STOP_GRACE_S = 1
@@ -86,6 +91,7 @@ def _services(gate: Gate) -> Iterator[grpc.GenericRpcHandler]:
         )
         for kind, route in (service.CALLS | service.STREAMS).items()
     }
+    ours |= {kind.__name__: _repeating_handler(gate, kind) for kind in FREQUENT}
     yield grpc.method_handlers_generic_handler(calls.SERVICE, ours)
 
 
@@ -106,6 +112,20 @@ def _handler(
                     yield encode(each)
 
     return grpc.unary_stream_rpc_method_handler(stream) if streams else grpc.unary_unary_rpc_method_handler(answer)
+
+
+def _repeating_handler(gate: Gate, kind: type[Any]) -> Any:
+    """Each request passes the gate as a call of its own, and an error ends the stream."""
+    route, decode = service.CALLS[kind], msgspec.msgpack.Decoder(kind).decode
+
+    async def answer_each(_requests: object, context: Any) -> None:
+        async with _reporting_errors(context):
+            await gate.identify(authorization := _authorization(context))
+            while (data := await context.read()) is not grpc.aio.EOF:
+                caller = await gate.identify(authorization)
+                await context.write(msgspec.msgpack.encode(await gate.call(route, _decoded(decode, data), caller)))
+
+    return grpc.stream_stream_rpc_method_handler(answer_each)
 
 
 def _authorization(context: Any) -> str:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from armada_py.api import blob_calls, calls, executor_calls, operator_calls, token_calls
 from armada_py.api.folder import owner_name
+from armada_py.scheduler import waves
 from armada_py.server import (
     blobs,
     event_streams,
@@ -67,13 +68,13 @@ CALLS: dict[type, Route] = {
     token_calls.RevokeToken: Route(tokens.revoke, permission(Permission.ADMIN)),
     token_calls.ListTokens: Route(tokens.list_tokens, permission(Permission.ADMIN)),
     token_calls.WhoAmI: Route(tokens.who_am_i, special.OWN_STANDING),
-    executor_calls.Join: Route(joining.join, AS_EXECUTOR),
+    executor_calls.Join: Route(joining.join, AS_EXECUTOR, waves.JOINS_S),
     executor_calls.ChangeNodes: Route(joining.change_nodes, AS_EXECUTOR),
     executor_calls.GetLogId: Route(joining.log_id, AS_EXECUTOR),
-    executor_calls.Renew: Route(executors.renew, AS_EXECUTOR),
-    executor_calls.Report: Route(executors.report, AS_EXECUTOR),
+    executor_calls.Renew: Route(executors.renew, AS_EXECUTOR, waves.CALLS_S),
+    executor_calls.Report: Route(executors.report, AS_EXECUTOR, waves.CALLS_S),
     executor_calls.GetOutputMark: Route(executors.output_mark, ON_OWN_RUN),
-    executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR),
+    executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR, waves.CALLS_S),
 }
 STREAMS: dict[type, Route] = {
     calls.ListJobs: Route(reading.list_jobs, special.LISTING_JOBS),

@@ -137,3 +137,9 @@ async def test_signals_reach_other_processes_and_stay_off_the_log(log, opening, 
     log.broadcast(b"hello")
     await eventually(lambda: heard)
     assert (heard, await read(log)) == ([b"hello"], [])
+    burst = [b"%d" % number for number in range(3000)]  # As many as a large cluster's heartbeats.
+    for signal in burst:
+        log.broadcast(signal)
+    await log.close()
+    await eventually(lambda: len(heard) > len(burst))
+    assert heard[1:] == burst

@@ -5,10 +5,11 @@ import asyncio
 from armada_py.errors import UnavailableError
 from armada_py.events import pb
 from armada_py.log.follower import Follower
-from armada_py.log.signals import Signals
+from armada_py.log.signals import Heartbeat, Renewal, Signals
 from armada_py.policy.config import SchedulerConfig
 from armada_py.policy.index import Index
 from armada_py.scheduler.candidate import Candidate, renew, until_decided
+from armada_py.scheduler.waves import CALLS_S
 from tests.histories import registered, submit
 from tests.scheduler.rig import TERM_S, in_virtual_time
 
@@ -143,3 +144,48 @@ async def test_decisions_under_way_can_be_waited_for(rig):
     assert not waiting.done()
     released.set()
     await asyncio.wait_for(waiting, 1)
+
+
+async def with_executors(rig, count):
+    names = [f"n{number}" for number in range(count)]
+    await rig.publish(*(registered(name, cpu=1) for name in names), queue="", job_set="")
+    return names
+
+
+@in_virtual_time
+async def test_many_heartbeats_share_the_leaders_looks_at_the_log_and_a_few_never_wait(rig):
+    await Process.started(rig)
+    signals, clock, ends, looks = await hearing(rig), rig.clock, rig.log.ends, set()
+
+    async def noted():
+        looks.add(round(clock.now_s, 2))  # An adapter asks once for all who ask together.
+        return await ends()
+
+    async def wait_s(name, after_s):
+        await asyncio.sleep(after_s)
+        sent_s = clock.now_s
+        assert await renew(signals, name, False) == TERM_S
+        return clock.now_s - sent_s
+
+    async def waits_s(names):
+        await asyncio.sleep(1)
+        looks.clear()
+        return await asyncio.gather(*(wait_s(name, number / 200) for number, name in enumerate(names[:200])))
+
+    rig.log.ends = noted
+    assert max(await waits_s(await with_executors(rig, 20))) < 0.001
+    assert max(await waits_s(await with_executors(rig, 1000))) < 1.1 * CALLS_S
+    assert len(looks) <= 1 / CALLS_S + 2
+
+
+@in_virtual_time
+async def test_with_no_leader_many_executors_repeat_their_heartbeats_at_a_bounded_rate(rig):
+    signals, heard = await hearing(rig), []
+    waiting = [rig.start(renew(signals, name, False)) for name in await with_executors(rig, 1000)]
+    await asyncio.sleep(1)
+    with signals.hearing(Heartbeat, heard.append):
+        await asyncio.sleep(10)
+    assert 1000 < len(heard) <= 4000
+    await Process.started(rig)
+    assert await asyncio.wait_for(asyncio.gather(*waiting), 3) == [TERM_S] * 1000
+    assert not signals.subjects(Renewal)

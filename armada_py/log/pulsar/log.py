@@ -43,7 +43,7 @@ class PulsarLog:
         self._catalog = catalog
         self._partitions = partitions
         self._base_topic: Partition | None = None
-        self._ends = Ends(partitions)
+        self._ends = Ends(connection, partitions)
         self._continuity = Continuity(address, log_id, catalog)
         self._signals = Signals(connection, address.signals_topic)
 

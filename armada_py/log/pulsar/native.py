@@ -7,6 +7,7 @@ neither of its clients can send without a callback or ask for a last id without 
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import struct
 import threading
@@ -81,6 +82,19 @@ def expect() -> tuple[asyncio.Future[Outcome], Callable[..., None]]:
     def callback(result: Any, value: Any = None) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(settle, result, value)
+
+    return future, callback
+
+
+def expect_all(count: int) -> tuple[asyncio.Future[Outcome], Callable[..., None]]:
+    """The same for a callback that takes a number first. The value is a list by number; the loop is woken once."""
+    future, settle = expect()
+    values, arrivals = [None] * count, itertools.count(1)
+
+    def callback(number: int, result: Any, value: Any) -> None:
+        values[number] = value
+        if result != OK or next(arrivals) == count:
+            settle(result, values)
 
     return future, callback
 

@@ -28,6 +28,11 @@ class Partition:
         """A broker that made the topic by itself may or may not have partitioned it."""
         return cls(connection, (await connection.partitions_of(topic))[0])
 
+    @property
+    def consumer(self) -> Handle | None:
+        """While it is connected."""
+        return self._consumer.connected
+
     async def last(self) -> Cursor:
         return await self._connection.insist(self._ask_for_last)
 

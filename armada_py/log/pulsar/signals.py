@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import itertools
 from collections.abc import Callable
 
 from armada_py import logs
@@ -10,10 +11,11 @@ from armada_py.errors import ArmadaError
 from armada_py.log.pulsar import native
 from armada_py.log.pulsar.connection import Connection, Kept
 from armada_py.log.pulsar.native import Handle, pulsar
-from armada_py.log.pulsar.stream import CHECK_INTERVAL_S
+from armada_py.log.pulsar.stream import CHECK_INTERVAL_S, arrived
 
 _MOST_UNSENT = 100
-_MOST_IN_FLIGHT = 1000
+_MOST_IN_FLIGHT = 10_000
+"""To the broker, and from it. Past that it drops them."""
 _LAST_WORDS_S = 1
 
 
@@ -28,12 +30,13 @@ class Signals:
         self._hearers: list[Callable[[bytes], None]] = []
         self._connecting: asyncio.Task[None] | None = None
         self._listening: asyncio.Task[None] | None = None
+        self._flushing: asyncio.Handle | None = None
 
     def broadcast(self, signal: bytes) -> None:
         if self._connection.is_closed or self._loop.is_closed():
             return
         if self._connecting is None and (producer := self._producer.connected):
-            _send(producer, signal)
+            self._send(producer, signal)
             return
         self._unsent.append(signal)
         self._connecting = self._connecting or self._loop.create_task(self._connect_and_send())
@@ -47,9 +50,22 @@ class Signals:
         self._hearers.clear()
         if self._connecting:
             await asyncio.wait([self._connecting], timeout=_LAST_WORDS_S)
+        self._flush()
         for task in (self._connecting, self._listening):
             if task:
                 task.cancel()
+
+    def _send(self, producer: Handle, signal: bytes) -> None:
+        """The signals of one turn of the loop travel as one batch."""
+        builder = pulsar.MessageBuilder()
+        builder.content(signal)
+        producer.send_async(builder.build(), None)
+        self._flushing = self._flushing or self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        if self._flushing and (producer := self._producer.connected):
+            producer.flush_async(native.ignore)
+        self._flushing = None
 
     async def _connect_and_send(self) -> None:
         """One short attempt, since a late heartbeat is worse than a lost one."""
@@ -57,7 +73,7 @@ class Signals:
             with contextlib.suppress(ArmadaError):
                 producer = await self._producer.get()
                 for signal in self._unsent:
-                    _send(producer, signal)
+                    self._send(producer, signal)
         finally:
             self._unsent.clear()
             self._connecting = None
@@ -79,11 +95,11 @@ class Signals:
                 if not reader.is_connected():
                     return
                 await asyncio.wait([received], timeout=CHECK_INTERVAL_S)
-            signal = self._connection.value_of(self._topic, received.result()).data()
-            self._loop.call_soon(self._deliver, signal)
+            first = self._connection.value_of(self._topic, received.result())
+            self._loop.call_soon(self._deliver, arrived(reader, [first])[1])
 
-    def _deliver(self, signal: bytes) -> None:
-        for hear in self._hearers:
+    def _deliver(self, signals: list[bytes]) -> None:
+        for signal, hear in itertools.product(signals, self._hearers):
             try:
                 hear(signal)
             except Exception as error:
@@ -91,7 +107,7 @@ class Signals:
 
     async def _make_producer(self) -> Handle:
         configuration = pulsar.ProducerConfiguration()
-        configuration.batching_enabled(False)
+        configuration.batching_enabled(True)
         configuration.block_if_queue_full(False)
         configuration.max_pending_messages(_MOST_IN_FLIGHT)
         configuration.send_timeout_millis(2000)
@@ -101,6 +117,7 @@ class Signals:
     async def _make_reader(self) -> Handle:
         create, start = self._connection.client.create_reader_async, pulsar.MessageId.latest
         configuration = pulsar.ReaderConfiguration()
+        configuration.receiver_queue_size(_MOST_IN_FLIGHT)
         configuration.subscription_role_prefix("armada-py")
         return await self._connection.call(self._topic, create, await self._resolve(), start, configuration)
 
@@ -108,9 +125,3 @@ class Signals:
         """Asked each time: an unpartitioned one vanishes with its broker, and may come back partitioned."""
         lookup = self._connection.client.get_topic_partitions_async
         return str((await self._connection.call(self._topic, lookup, self._topic))[0])
-
-
-def _send(producer: Handle, signal: bytes) -> None:
-    builder = pulsar.MessageBuilder()
-    builder.content(signal)
-    producer.send_async(builder.build(), None)

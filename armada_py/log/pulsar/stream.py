@@ -81,7 +81,7 @@ class Stream:
     def _drain(self, reader: Handle, first: Any) -> list[Message]:
         messages: list[Message] = []
         partition, ordinal, last = self._partition, self.position.ordinal, self.position.cursor
-        received, payloads = _arrived(reader, [first])
+        received, payloads = arrived(reader, [first])
         while True:
             for cursor, payload in zip(native.cursors_of(received), payloads, strict=True):
                 if cursor > last:
@@ -89,7 +89,7 @@ class Stream:
                     ordinal, last = ordinal + 1, cursor
             if messages or not received:
                 break
-            received, payloads = _arrived(reader, [])  # Those had all been seen.
+            received, payloads = arrived(reader, [])  # Those had all been seen.
         self.position = Position(ordinal, last)
         self._fit_read_ahead(len(payloads), sum(map(len, payloads)))
         return messages
@@ -108,7 +108,7 @@ class Stream:
             self.close()
 
 
-def _arrived(reader: Handle, received: list[Any]) -> tuple[list[Any], list[bytes]]:
+def arrived(reader: Handle, received: list[Any]) -> tuple[list[Any], list[bytes]]:
     """Adds what can be read without waiting, up to a batch. Returns the client's messages, and their payloads."""
     payloads = [each.data() for each in received]
     room_bytes, read_next = BATCH_BYTES - sum(map(len, payloads)), reader.read_next
