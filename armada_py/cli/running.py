@@ -20,7 +20,7 @@ from armada_py.cli.signals import catching_signals
 from armada_py.client import submitting
 from armada_py.client.remote import Target
 from armada_py.errors import ArmadaError, InvalidInputError
-from armada_py.events import EventSequence, ids
+from armada_py.events import ids
 from armada_py.spec.fields import FieldError
 from armada_py.spec.graph import GraphError, parents_of
 from armada_py.spec.job import JobSpec
@@ -112,7 +112,7 @@ async def _cluster(
 
 
 async def _submit_and_wait(
-    api: calls.Api, requests: Iterable[list[EventSequence]], count: int, as_json: bool, stop: asyncio.Future[int]
+    api: calls.Api, requests: Iterable[submitting.Request], count: int, as_json: bool, stop: asyncio.Future[int]
 ) -> int:
     job_ids: list[str] = []
     async with contextlib.aclosing(submitting.submit(api, requests)) as batches:

@@ -10,7 +10,6 @@ from armada_py.client import home, submitting
 from armada_py.client.arguments import JobRef, OutputStream, checked, job_ids_of, seconds_of
 from armada_py.client.listing import Listing
 from armada_py.errors import ArmadaError, InvalidInputError
-from armada_py.events import EventSequence
 from armada_py.text import quoted
 from armada_py.views.answers import Preview
 from armada_py.views.info import JobInfo, JobSetInfo
@@ -39,10 +38,10 @@ class Operations:
     def stream(self, request: calls.Stream[R]) -> AsyncGenerator[R]:
         return self._api.stream(checked(request))
 
-    async def submit(self, requests: Iterable[list[EventSequence]]) -> list[str]:
+    async def submit(self, requests: Iterable[submitting.Request]) -> list[str]:
         return [job_id async for job_ids in self.submit_in_steps(requests) for job_id in job_ids]
 
-    def submit_in_steps(self, requests: Iterable[list[EventSequence]]) -> AsyncGenerator[list[str]]:
+    def submit_in_steps(self, requests: Iterable[submitting.Request]) -> AsyncGenerator[list[str]]:
         return submitting.submit(self._api, requests)
 
     async def listing(self, request: calls.Call[list[R]]) -> list[R]:
@@ -59,7 +58,7 @@ class Operations:
 
         return home.wait(look())
 
-    async def dry_run(self, requests: Iterable[list[EventSequence]]) -> list[Preview]:
+    async def dry_run(self, requests: Iterable[submitting.Request]) -> list[Preview]:
         return Listing(await submitting.dry_run(self._api, requests))
 
     async def jobs(self, request: calls.ListJobs) -> list[JobInfo]:

@@ -10,7 +10,7 @@ from armada_py.api.folder import DataFolder, owner_name
 from armada_py.api.overrides import with_environment
 from armada_py.client import home
 from armada_py.client.arguments import check_folder, check_optional_text, list_of
-from armada_py.client.submitting import Submission, job_ids_in, one_job, requests_for
+from armada_py.client.submitting import Submission, one_job, requests_for
 from armada_py.errors import ArmadaError, InvalidInputError, UnavailableError
 from armada_py.events import EventSequence, build
 from armada_py.events.batching import records_of
@@ -71,16 +71,16 @@ class Submitter:
     ) -> list[str]:
         job_ids: list[str] = []
         user = owner_name()
-        for sequences in requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))]):
+        for request in requests_for([Submission(queue, job_set, list_of(jobs, "jobs"))]):
+            for sequence in (sequences := request.sequences()):
+                build.all_dated(sequence, time.time_ns()).user_id = user
             try:
-                for sequence in sequences:
-                    build.all_dated(sequence, time.time_ns()).user_id = user
                 self.publish(sequences)
             except ArmadaError as error:
                 if not job_ids:
                     raise
                 raise type(error)(f"{error} (the first {len(job_ids):,} jobs are on the log)") from error
-            job_ids += job_ids_in(sequences)
+            job_ids += request.job_ids
         return job_ids
 
     def publish(self, sequences: Iterable[EventSequence]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -27,26 +28,39 @@ class Submission(msgspec.Struct, frozen=True):
     jobs: Sequence[JobSpec]
 
 
-class _Spec(msgspec.Struct, frozen=True, gc=False):
+class _Spec(NamedTuple):
     job_ids: Sequence[str]
     members: Iterable[bytes]
     """Serialised, without ids."""
     is_gang: bool = False
 
 
-_Request = list[tuple[Submission, list[bytes]]]
-"""Serialised events, by submission."""
+class Request(msgspec.Struct):
+    """As many jobs as go in one call."""
+
+    job_ids: list[str] = []
+    serialised: list[bytes] = []
+    """Their sequences. Each fits a message as a rule, so the server need not cut it."""
+
+    def sequences(self) -> list[EventSequence]:
+        return list(map(EventSequence.FromString, self.serialised))
+
+    def add(self, submission: Submission, events: list[bytes]) -> None:
+        header = EventSequence(queue=submission.queue, job_set_name=submission.job_set).SerializeToString()
+        self.serialised += [
+            b"".join([header, *events[at : at + MAX_EVENTS]]) for at in range(0, len(events), MAX_EVENTS)
+        ]
 
 
 class Requests:
-    """Groups of sequences, each small enough for one request, and made only when it is asked for."""
+    """Each is made only when it is asked for."""
 
-    def __init__(self, groups: Iterator[list[EventSequence]], total: int) -> None:
-        self._groups = groups
+    def __init__(self, requests: Iterator[Request], total: int) -> None:
+        self._requests = requests
         self.total = total
 
-    def __iter__(self) -> Iterator[list[EventSequence]]:
-        return self._groups
+    def __iter__(self) -> Iterator[Request]:
+        return self._requests
 
 
 def one_job(job: JobSpec | str | Sequence[str] | None, options: dict[str, object]) -> JobSpec:
@@ -77,25 +91,24 @@ def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -
     edges, new_ids = parents_of([each.jobs for each in submissions]), ids.new_job_ids()
     specs = [list(_specs(each.jobs, new_ids, default_workdir, may_join=not edges)) for each in submissions]
     total = sum(len(spec.job_ids) for batch in specs for spec in batch)
-    return Requests(map(_sequences, _grouped(submissions, specs, edges)), total)
+    return Requests(_grouped(submissions, specs, edges), total)
 
 
-def job_ids_in(sequences: Iterable[EventSequence]) -> list[str]:
-    return [event.submitJob.job_id for sequence in sequences for event in sequence.events[:]]
-
-
-async def submit(api: calls.Api, requests: Iterable[list[EventSequence]]) -> AsyncGenerator[list[str]]:
+async def submit(api: calls.Api, requests: Iterable[Request]) -> AsyncGenerator[list[str]]:
     """The job ids of each request in order, once it is durable. A duplicate's id is its original's."""
     accepted, originals = 0, dict[str, str]()
-    for sequences in requests:
-        repoint(sequences, originals)
+    for request in requests:
+        serialised = request.serialised
+        if originals:
+            repoint(sequences := request.sequences(), originals)
+            serialised = [sequence.SerializeToString() for sequence in sequences]
         try:
-            originals |= await api.call(calls.Submit([sequence.SerializeToString() for sequence in sequences]))
+            originals |= await api.call(calls.Submit(serialised))
         except ArmadaError as error:
             if not accepted:
                 raise
             raise type(error)(f"{error} (the first {accepted:,} jobs were accepted)") from error
-        job_ids = [originals.get(job_id, job_id) for job_id in job_ids_in(sequences)]
+        job_ids = list(map(originals.get, request.job_ids, request.job_ids))
         accepted += len(job_ids)
         yield job_ids
 
@@ -106,9 +119,9 @@ async def check_may_follow(api: calls.Api, queue: str) -> None:
         pass
 
 
-async def dry_run(api: calls.Api, requests: Iterable[list[EventSequence]]) -> list[Preview]:
+async def dry_run(api: calls.Api, requests: Iterable[Request]) -> list[Preview]:
     """Of the first request's jobs."""
-    return await api.call(calls.DryRun([each.SerializeToString() for each in next(iter(requests), [])]))
+    return await api.call(calls.DryRun(next(iter(requests), Request()).serialised))
 
 
 def _specs(jobs: Sequence[JobSpec], new_ids: Iterator[str], workdir: str, *, may_join: bool) -> Iterator[_Spec]:
@@ -127,39 +140,33 @@ def _specs(jobs: Sequence[JobSpec], new_ids: Iterator[str], workdir: str, *, may
 
 def _grouped(
     submissions: list[Submission], specs: list[list[_Spec]], edges: dict[Position, list[Edge]]
-) -> Iterator[_Request]:
+) -> Iterator[Request]:
     """A request never ends within a gang, or before a job that one of its jobs is after."""
-    request: _Request = []
-    count = size = 0
-    last_named = (0, -1)
+    request, size, last_named = Request(), 0, (0, -1)
     for batch, submission in enumerate(submissions):
-        request.append((submission, events := list[bytes]()))
-        for index, spec in enumerate(specs[batch]):
+        events: list[bytes] = []
+        for index, (job_ids, members, is_gang) in enumerate(specs[batch]):
             position, parents = (batch, index), b""
             if own := edges.get(position):
                 parents = _dependencies(own, specs)
                 last_named = max([last_named, *(edge.parent for edge in own if not isinstance(edge.parent, str))])
             may_split = last_named < position
-            for job_id, data in zip(spec.job_ids, spec.members, strict=False):
-                if may_split and (count >= JOBS_PER_REQUEST or size > _BYTES_PER_REQUEST):
+            completed = (
+                (_expanded(data, job_id) if b"{JobId}" in data else data) + parents
+                for job_id, data in zip(job_ids, members, strict=False)
+            )
+            for job_id, event in zip(job_ids, wire.submit_events(job_ids, completed), strict=True):
+                if may_split and (len(request.job_ids) >= JOBS_PER_REQUEST or size > _BYTES_PER_REQUEST):
+                    request.add(submission, events)
                     yield request
-                    request, count, size = [(submission, events := [])], 0, 0
-                event = wire.submit_event(job_id, (_expanded(data, job_id) if b"{JobId}" in data else data) + parents)
+                    request, size, events = Request(), 0, []
+                request.job_ids.append(job_id)
                 events.append(event)
-                count, size = count + 1, size + len(event)
-                may_split = may_split and not spec.is_gang
-    if count:
+                size += len(event)
+                may_split = may_split and not is_gang
+        request.add(submission, events)
+    if request.job_ids:
         yield request
-
-
-def _sequences(request: _Request) -> list[EventSequence]:
-    """Each fits a message as a rule, so the server need not cut it."""
-    sequences = []
-    for submission, events in request:
-        for start in range(0, len(events), MAX_EVENTS):
-            sequences.append(EventSequence(queue=submission.queue, job_set_name=submission.job_set))
-            sequences[-1].MergeFromString(b"".join(events[start : start + MAX_EVENTS]))
-    return sequences
 
 
 def _expanded(data: bytes, job_id: str) -> bytes:

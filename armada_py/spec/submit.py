@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from armada_py.events import ids, pb
+from msgspec.structs import astuple
+
+from armada_py.events import ids, pb, wire
 from armada_py.spec import names, planning, pods, rules, scripts, spot
 from armada_py.spec.constraints import parse_taint
 from armada_py.spec.directives import parse_directives
@@ -24,7 +26,11 @@ SHORT_FORM_GRACE_S = 10
 
 _EXTERNAL_JOB_URI = "armadaproject.io/externalJobUri"
 _OWN_FIELDS = ("command", "name", "env", "client_id")
-_common_fields = operator.attrgetter(*(name for name in JobSpec.__struct_fields__ if name not in _OWN_FIELDS))
+_common_fields = operator.itemgetter(
+    *(at for at, name in enumerate(JobSpec.__struct_fields__) if name not in _OWN_FIELDS)
+)
+_COMMAND_FIELD = 3
+"""In Kubernetes' `Container`."""
 
 
 def templates(job: JobSpec, *, default_workdir: str = "", first_id: str = "unnamed") -> Iterator[pb.SubmitJob]:
@@ -64,6 +70,9 @@ class Lookalikes:
         self._last: JobSpec | None = None
         self._common: object = None
         self._data = b""
+        self._but_command: object = None
+        self._around_command: tuple[int, list[bytes]] | None = None
+        """The size of the last job's command, and the bytes before and after it."""
         self._submit = pb.SubmitJob()
         self._pod: PodSpec | None = None
 
@@ -71,14 +80,29 @@ class Lookalikes:
         """Its message without a job id. A wrong job raises."""
         if job == self._last:
             return self._data
-        common = _common_fields(job), scripts.script_of(job.command)
+        fields, script = astuple(job), scripts.script_of(job.command)
+        but_command = fields[1:], script
+        if but_command == self._but_command and (data := self._with_command(job)):
+            return data
+        common = _common_fields(fields), script
         data = self._varied(job) if common == self._common and job.pod_spec is None else b""
         if not 0 < len(data) <= rules.MAX_POD_BYTES:  # Only by its size can one be wrong where its like was right.
             self._common = None
             self._submit, self._pod = next(templates(job, default_workdir=self._default_workdir)), None
             data = self._submit.SerializeToString()
         self._last, self._common, self._data = job, common, data
+        self._but_command, self._around_command = but_command, None
         return data
+
+    def _with_command(self, job: JobSpec) -> bytes:
+        """The last job's bytes with this one's command, if that is as long: no length around it then changes."""
+        if self._around_command is None:
+            assert self._last
+            old = wire.texts(_COMMAND_FIELD, argv_of(self._last.command))
+            self._around_command = len(old), self._data.split(old) if old else []
+        size, around = self._around_command
+        new = wire.texts(_COMMAND_FIELD, argv_of(job.command))
+        return new.join(around) if len(new) == size and len(around) == 2 else b""
 
     def _varied(self, job: JobSpec) -> bytes:
         submit, last = self._submit, self._last

@@ -27,6 +27,15 @@ def test_a_job_has_the_same_bytes_whatever_came_before_it(jobs):
         assert lookalikes.serialised(job) == next(templates(job, default_workdir="/here")).SerializeToString()
 
 
+def test_a_command_is_put_in_the_place_of_the_last_even_if_its_bytes_stand_elsewhere_too():
+    lookalikes, commands = (
+        Lookalikes(""),
+        [["a", "b"], ["c", "d"], ["e", "f"], ["gh", ""], ["ijkl"], ["é"], ["mn"], "o"],
+    )
+    for job in (JobSpec(each, name=name) for name in (None, "\x1a\x01c\x1a\x01d") for each in commands * 2):
+        assert lookalikes.serialised(job) == next(templates(job)).SerializeToString()
+
+
 def test_a_job_that_is_too_large_is_refused_after_its_like():
     with pytest.raises(InvalidInputError, match=r"command: .*the limit is 65,535"):
         submitting.requests_for([submitting.Submission("q", "s", [JobSpec("a"), JobSpec("a" * 70_000)])])
@@ -36,7 +45,7 @@ def test_half_a_million_jobs_are_cut_into_requests_that_any_server_takes():
     requests = submitting.requests_for([submitting.Submission("q", "s", [JobSpec("true", array=500_000)])])
     sizes = [
         (sum(len(each.events) for each in request), sum(each.ByteSize() for each in request), request[-1].events[-1])
-        for request in requests
+        for request in map(submitting.Request.sequences, requests)
     ]
     assert sum(count for count, _, _ in sizes) == requests.total == 500_000
     assert max(size for _, size, _ in sizes) < 5 << 20

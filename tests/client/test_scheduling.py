@@ -88,7 +88,7 @@ def test_a_request_is_not_cut_before_a_parent_or_within_a_gang(client, monkeypat
         JobSpec("true"),
     ]
     requests = submitting.requests_for([submitting.Submission("default", "s", specs)])
-    assert [len(submitting.job_ids_in(request)) for request in requests] == [3, 2, 1]
+    assert [len(request.job_ids) for request in requests] == [3, 2, 1]
     assert states(client.wait(client.submit_many(specs))) == ["succeeded"] * 6
 
 

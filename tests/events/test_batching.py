@@ -75,8 +75,11 @@ def test_records_are_keyed_by_job_set_alone():
     assert [(record.partition, record.key) for record in found] == [(1, "ab"), (1, "ab")]
 
 
-@given(st.integers(1, (1 << 128) - 1), st.sampled_from([0, 1, 70, 75, 16_330, 70_000]))
+@given(st.integers(1, (1 << 128) - 2) | st.just((1 << 64) - 1), st.sampled_from([0, 1, 70, 75, 16_330, 70_000]))
 def test_a_submit_written_by_hand_is_the_one_that_protobuf_writes(number, size):
-    job_id, template = ids.ulid_text(number), pb.SubmitJob(scheduler="x" * size, array_index=0)
-    written = wire.submit_event(job_id, template.SerializeToString())
-    assert EventSequence.FromString(written * 2) == EventSequence(events=[build.submit(job_id, template)] * 2)
+    job_ids, template = (
+        [ids.ulid_text(number), ids.ulid_text(number + 1)],
+        pb.SubmitJob(scheduler="x" * size, array_index=0),
+    )
+    written = b"".join(wire.submit_events(job_ids, [template.SerializeToString()] * 2))
+    assert EventSequence.FromString(written).events == [build.submit(job_id, template) for job_id in job_ids]

@@ -14,7 +14,7 @@ from armada_py import AsyncClient, Client, InvalidInputError, JobSpec, LimitErro
 from armada_py.api import calls
 from armada_py.cli.settings import settings_from
 from armada_py.client.remote import RemoteApi, Target
-from armada_py.client.submitting import Submission, job_ids_in, requests_for
+from armada_py.client.submitting import Submission, requests_for
 from armada_py.events.batching import records_of
 from armada_py.log.follower import Follower
 from armada_py.log.memory import MemoryLog
@@ -116,8 +116,8 @@ async def test_submits_that_race_never_pass_the_limit_together(server):
 
 
 async def test_a_submit_that_filled_the_queue_can_be_repeated(server):
-    [sequences] = requests_for([Submission("repeated", "set", [JobSpec("true", array=2)])])
-    request = calls.Submit([each.SerializeToString() for each in sequences])
+    [built] = requests_for([Submission("repeated", "set", [JobSpec("true", array=2)])])
+    request = calls.Submit(built.serialised)
     async with contextlib.aclosing(RemoteApi(Target(None, None, server.data))) as api:
         assert [await api.call(request), await api.call(request)] == [{}, {}]
 
@@ -218,7 +218,7 @@ async def test_a_submit_holds_its_places_from_its_check_until_the_fold_counts_it
     limiter = Limiter(Limits(queued_jobs=5), follower)
 
     def jobs(count):
-        return next(iter(requests_for([Submission("default", "set", [JobSpec("true", array=count)])])))
+        return next(iter(requests_for([Submission("default", "set", [JobSpec("true", array=count)])]))).sequences()
 
     def has_places_for(count):
         with contextlib.suppress(LimitError), limiter.admitting(jobs(count)):
@@ -241,7 +241,7 @@ async def test_a_submit_holds_its_places_from_its_check_until_the_fold_counts_it
             assert places() == 2
             admitted.cursors = cursors
         assert places() == 2
-        assert all(map(follower.state.find, job_ids_in(sequences + more)))
+        assert all(follower.state.find(event.submitJob.job_id) for each in sequences + more for event in each.events)
 
 
 @pytest.mark.parametrize(
