@@ -2,7 +2,7 @@
 
 The figure is the growth of a server's resident memory, and so counts caches and all that the allocator keeps. `armada
 up --cpus 0` and HyperQueue are given the batches of `submit`: equal commands in three rounds, and differing ones in
-one. `armada scheduler` alone is given a million jobs, once, in arrays of 10,000.
+one. `armada scheduler` alone is given 250,000 jobs, once, in arrays of 10,000.
 
 In the soak, 1,000 waves of 1,000 jobs run to their ends, each wave with a job set and a command of its own. It is the
 real fold, index and policy, in a process with no log, views or executors, on a virtual clock that covers ten times the
@@ -47,7 +47,7 @@ _RETENTIONS = 10
 
 def measure(scale: float) -> Iterator[Result]:
     batches, size = batches_of(100_000, scale)
-    million, traced = scaled(1_000_000, scale), scaled(batches, 0.1)
+    in_arrays, traced = scaled(250_000, scale), scaled(batches, 0.1)
     for kind, rounds in (("equal", 3), ("differing", 1)):
         work = (batches, size, kind == "differing")
         ours = Series(f"armada up, {kind} commands", functools.partial(_growth_of_up, *work))
@@ -59,9 +59,9 @@ def measure(scale: float) -> Iterator[Result]:
         rest = {"at_most": _TARGET if theirs else None, "explain": explain}
         yield ours.result(f"`armada up`, {batches * size:,} {kind} commands", "B/job", theirs, bar=ours.name, **rest)
         if kind == "equal":
-            alone = Series("armada scheduler, arrays", lambda: _growth_of_scheduler(million))
+            alone = Series("armada scheduler, arrays", lambda: _growth_of_scheduler(in_arrays))
             alone.take_turn()
-            yield alone.result(f"`armada scheduler`, {million:,} in arrays", "B/job", theirs, bar=alone.name, **rest)
+            yield alone.result(f"`armada scheduler`, {in_arrays:,} in arrays", "B/job", theirs, bar=alone.name, **rest)
     waves, size = scaled(1000, scale**0.5), scaled(1000, scale**0.5)
     growths = in_new_process(_soak, waves, size)
     early, late = (max(growths[fifth * waves // 5 : (fifth + 1) * waves // 5]) / 2**20 for fifth in (1, 4))

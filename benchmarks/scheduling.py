@@ -19,7 +19,7 @@ from benchmarks.turns import Series, in_turns
 from benchmarks.virtual import RESOURCES, MixedCluster, needs_of
 
 _QUEUES = 100
-_ENDINGS = 300
+_ENDINGS = 100
 
 
 def measure(scale: float) -> Iterator[Result]:
@@ -43,18 +43,21 @@ def measure(scale: float) -> Iterator[Result]:
     yield ours.result(what, "jobs/s", bare, at_least=1)
     yield alone
 
-    def endings_ms() -> list[float]:
-        with timed():
-            return cluster.endings_ms(_ENDINGS)
-
-    with_many, with_few = Series("many", endings_ms), Series(f"with {few:,} queued", endings_ms)
     cluster.queue(len(cluster.started))
-    with_many.take_turn()
-    cluster.cancel_queued()
-    cluster.queue(few)
-    with_few.take_turn()
-    what = f"rounds after one job ends, {many:,} queued"
-    yield with_many.result(what, "ms", with_few, at_most=2, explain=None)
+    other = MixedCluster(nodes, _QUEUES)
+    other.queue(min(many, 2 * len(cluster.started)))
+    other.fill()
+    other.cancel_queued()
+    other.queue(few)
+    with_many = Series("many", lambda: _endings_ms(cluster))
+    with_few = Series(f"with {few:,} queued", lambda: _endings_ms(other))
+    in_turns(3, scale, with_many, with_few)
+    yield with_many.result(f"rounds after one job ends, {many:,} queued", "ms", with_few, at_most=2)
+
+
+def _endings_ms(cluster: MixedCluster) -> list[float]:
+    with timed():
+        return cluster.endings_ms(_ENDINGS)
 
 
 def _empty(cluster: MixedCluster) -> None:
