@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmarks.results import Result, Spread, figure
 
-_WIDTH, _LABELS, _LONGEST = 760, 250, 420
+_WIDTH, _LABELS, _LONGEST = 760, 270, 400
 _TOP, _ROW, _THICKNESS = 44, 28, 18
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

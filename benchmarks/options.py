@@ -21,6 +21,7 @@ class Options(argparse.Namespace):
     write: bool = False
     page: Path = PAGE
     no_header: bool = False
+    busy_percent: float | None = None
 
     def flags(self) -> list[str]:
         """For a benchmark that prints its rows under our header."""
@@ -44,6 +45,7 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     add("--write", action="store_true", help="put the results, charts and profiles into the page")
     add("--page", type=lambda text: Path(text).absolute(), metavar="FILE", help="(default: docs/performance.md)")
     add("--no-header", action="store_true", help="print only the rows")
+    add("--busy-percent", type=float, help=argparse.SUPPRESS)  # As it was before a service was started.
     return parser
 
 

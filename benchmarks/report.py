@@ -48,12 +48,16 @@ def main(measure: Measure) -> None:
     chosen = options.read(options.parser_for(benchmark.__doc__))
     if not chosen.no_header:
         print_header()
+    if (busy_percent := chosen.busy_percent) is None:
+        busy_percent = psutil.cpu_percent(1) if chosen.write else 0
     if missing := [name for name in needs(benchmark) if not os.environ.get(f"{name.upper()}_URL")]:
         # Started for this benchmark alone, a service slows no other.
         rig = [sys.executable, "-m", "tests.rigs", "--full-jit", *missing, "--"]
-        os.execv(sys.executable, [*rig, sys.executable, *sys.orig_argv[1:], "--no-header"])
+        os.execv(
+            sys.executable, [*rig, sys.executable, *sys.orig_argv[1:], "--no-header", f"--busy-percent={busy_percent}"]
+        )
     name = Path(benchmark.__file__ or "").stem
-    run = page.Run(name, benchmark.__doc__ or "", chosen.scale, psutil.cpu_percent(1) if chosen.write else 0)
+    run = page.Run(name, benchmark.__doc__ or "", chosen.scale, busy_percent)
     try:
         _measure(measure, run, explaining=chosen.profile or chosen.write)
     except NotMeasuredError as error:

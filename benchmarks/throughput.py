@@ -2,9 +2,9 @@
 
 An array goes to a new `armada up --cpus 2`, in two ways. From Python, the clock runs from the submit over gRPC until
 the views say that every job has succeeded. With `armada run --array`, it covers that whole command, its start included.
-Every system first runs 20 jobs unmeasured, and there are three rounds. To save minutes, Dask and GNU parallel get 2,000
-jobs a round and Slurm 500, unless `--thorough` is given. The disk's own rate of syncs is shown too: where `TMPDIR` is
-in memory a sync is free, and our figure flatters.
+Every system first runs 20 jobs unmeasured, and there are three rounds. To save minutes, the three slowest peers get
+fewer jobs, as the table says, unless `--thorough` is given. The disk's own rate of syncs is shown too: where `TMPDIR`
+is in memory a sync is free, and our figure flatters.
 """
 
 import itertools
@@ -21,7 +21,7 @@ from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
 from benchmarks.turns import Series, in_turns, of_peers
 
-_SHARES = {DASK: 0.2, PARALLEL: 0.2, SLURM: 0.05}
+_SHARES = {DASK: 0.2, PARALLEL: 0.1, SLURM: 0.03}
 
 
 def measure(scale: float) -> Iterator[Result]:
