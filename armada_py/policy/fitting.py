@@ -11,6 +11,7 @@ class Packer:
     def __init__(self, nodes: Nodes, shelves: Shelves) -> None:
         self.nodes = nodes
         self.shelves = shelves
+        self._eligible: dict[Ask, int] = {}
 
     def find(self, ask: Ask, mask: int, avoided: int = 0) -> list[int]:
         """A node for each member by rank, or none. `avoided` nodes are used only if nothing fits without them."""
@@ -35,7 +36,9 @@ class Packer:
         return all(self.fitting(part, mask) for part in dict.fromkeys(ask.parts))
 
     def fitting(self, part: Ask, mask: int) -> int:
-        return self.shelves.fitting(mask & self.nodes.eligible(part.constraints), self.nodes.needs(part))
+        if (eligible := self._eligible.get(part)) is None:
+            eligible = self._eligible[part] = self.nodes.eligible(part.constraints)
+        return self.shelves.fitting(mask & eligible, self.nodes.needs(part))
 
     def take(self, node: int, part: Ask, sign: int = 1) -> None:
         self.shelves.take(node, self.nodes.needs(part), sign)

@@ -11,7 +11,7 @@ import msgspec
 
 from armada_py.events import pb
 from armada_py.policy.asks import Ask, Asks
-from armada_py.policy.cohorts import cohorts_of
+from armada_py.policy.cohorts import cohorts_of, is_plain
 from armada_py.policy.config import SchedulerConfig, config_from
 from armada_py.policy.graph import Graph
 from armada_py.policy.lines import Lines
@@ -34,7 +34,7 @@ from armada_py.state.states import JobState
 
 GangKey = tuple[JobSet, str]
 
-_QUEUED = JobState.QUEUED
+_QUEUED, _LEASED = JobState.QUEUED, JobState.LEASED
 _PARTS = 10**9
 """A fraction is applied in whole parts, so that 30% of 10 CPUs is not a hair under 3."""
 
@@ -169,7 +169,9 @@ class Index:
             if len(cohort) > 1:
                 self._refile_cohort(sorted(cohort, key=operator.attrgetter("id")))
                 continue
-            self._refile(job := cohort[0])
+            if (job := cohort[0]).runs and job in self.lines.entries and self._refile_if_just_leased(job):
+                continue
+            self._refile(job)
             if job.seat:
                 changed_gangs.add((job.job_set, job.seat.gang))
             self._refile_ties(job)
@@ -214,6 +216,20 @@ class Index:
             (self.reserved if reservation.places else self.shut_out).add(job)
         for run in job.leases:
             self._refile_run(job, run)
+
+    def _refile_if_just_leased(self, job: Job) -> bool:
+        """The short way out of line, for a job with nothing else to its name. Says whether it was taken."""
+        run, *others = job.leases
+        is_asked_nothing = not (run.stop or run.preemption or job.reprioritised_by is not None)
+        if others or run.follows or not (run.live and is_asked_nothing and job.state is _LEASED and is_plain(job)):
+            return False
+        if job in self.reserved or job in self.due.numbers or self.shut_out or self.lanes:
+            return False
+        ask = self.lines.entries[job][-1]
+        self.lines.discard(job)
+        self.runs[run.executor][run] = job
+        self._hold(Tenant(run, job, ask), +1, is_stopping=False)
+        return True
 
     def _refile_ties(self, job: Job) -> None:
         terms = job.shape.terms

@@ -46,12 +46,12 @@ def covers(amounts: Mapping[str, int], needs: Iterable[tuple[str, int]]) -> bool
 class Shelf:
     """One resource."""
 
-    __slots__ = ("_above", "_at", "_cuts", "_levels", "amounts")
+    __slots__ = ("_at", "_cuts", "_levels", "above", "amounts")
 
     def __init__(self, amounts: list[int], *, is_ranked: bool) -> None:
         self.amounts = amounts
         self._cuts: list[int] = []
-        self._above: dict[int, int] = {}
+        self.above: dict[int, int] = {}
         """For each amount that has been asked about, the nodes with at least that."""
         self._at: dict[int, int] = {}
         """For a ranked shelf, the nodes with exactly each amount."""
@@ -63,19 +63,19 @@ class Shelf:
                 self.at_least(count * step)
 
     def at_least(self, amount: int) -> int:
-        if (mask := self._above.get(amount)) is not None:
+        if (mask := self.above.get(amount)) is not None:
             return mask
         cuts, amounts = self._cuts, self.amounts
         place = bisect_left(cuts, amount)
-        certain = self._above[cuts[place]] if place < len(cuts) else 0
-        possible = self._above[cuts[place - 1]] if place else (1 << len(amounts)) - 1
+        certain = self.above[cuts[place]] if place < len(cuts) else 0
+        possible = self.above[cuts[place - 1]] if place else (1 << len(amounts)) - 1
         if (possible ^ certain).bit_count() > len(amounts) // _SCAN_RATIO:
             mask = int("".join(["1" if each >= amount else "0" for each in reversed(amounts)]), 2)
         else:
             mask = certain | mask_of(node for node in nodes_in(possible ^ certain) if amounts[node] >= amount)
         if len(cuts) < _MAX_CUTS:
             cuts.insert(place, amount)
-            self._above[amount] = mask
+            self.above[amount] = mask
         return mask
 
     def set(self, node: int, amount: int) -> None:
@@ -86,7 +86,7 @@ class Shelf:
         bit, cuts, at = 1 << node, self._cuts, self._at
         low, high = (old, amount) if old < amount else (amount, old)
         if cuts and low < cuts[-1]:
-            above = self._above
+            above = self.above
             for cut in cuts[bisect_right(cuts, low) : bisect_right(cuts, high)]:
                 above[cut] ^= bit
         if not at:
@@ -106,10 +106,12 @@ class Shelf:
         at, levels, cuts = self._at, self._levels, self._cuts
         if len(levels) == 1:
             return mask
+        if (floor or levels[0] == 0) and (found := at.get(floor, 0) & mask):  # An exact fit, which is common.
+            return found
         low, high = bisect_right(cuts, floor), len(cuts)
         while floor and low < high:
             middle = (low + high) // 2
-            if self._above[cuts[middle]] & mask == mask:
+            if self.above[cuts[middle]] & mask == mask:
                 floor, low = cuts[middle], middle + 1
             else:
                 high = middle
@@ -139,7 +141,7 @@ class Shelves:
         for resource, amount in needs:
             if not mask or (shelf := self.of.get(resource)) is None:
                 return 0
-            mask &= shelf.at_least(amount)
+            mask &= shelf.above.get(amount) or shelf.at_least(amount)
         return mask
 
     def tightest(self, mask: int, gpus: int, cpus: int) -> int:

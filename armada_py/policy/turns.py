@@ -1,12 +1,12 @@
 """Whose job is next: which queue's, by its share; and within the queue, by priority and age."""
 
 import heapq
-import itertools
 from collections.abc import Collection, Iterable, Iterator
 
 from armada_py.policy.asks import Ask
-from armada_py.policy.lines import Backlog, Entry
+from armada_py.policy.lines import Backlog, Entry, entry_of
 from armada_py.policy.shares import Branch, Shares
+from armada_py.state.model import Job
 
 _Ranked = tuple[float, float, str, Branch]
 
@@ -62,14 +62,15 @@ class Lineup:
         """Whether a job has been found that is waiting only for room."""
         self.failed_claims = 0
         self._backlog = backlog
-        self._behind: dict[Ask, Iterator[Entry]] = {}
+        self._behind: dict[Ask, Iterator[Job]] = {}
 
     def advance(self) -> None:
         ask = self.heads[0][-1]
         if (behind := self._behind.get(ask)) is None:
-            behind = self._behind[ask] = itertools.islice(self._backlog[ask].entries(), 1, None)
-        if entry := next(behind, None):
-            heapq.heapreplace(self.heads, entry)
+            behind = self._behind[ask] = iter(self._backlog[ask])
+            next(behind)
+        if job := next(behind, None):
+            heapq.heapreplace(self.heads, entry_of(job, ask))
         else:
             heapq.heappop(self.heads)
 

@@ -71,16 +71,16 @@ async def report(core: Core, request: executor_calls.Report, _user: str) -> None
     except DecodeError as error:
         raise InvalidInputError(f"a report does not decode: {error}") from None
     name = request.who.name
-    if not all(_reported_run(core, name, event) for event in events):
+    if not all(runs := [_reported_run(core, name, event) for event in events]):
         await core.fresh_state()  # The executor may have had the lease from a server that is further on.
+        runs = [_reported_run(core, name, event) for event in events]
     accepted = []
-    for event in events:
-        job_id = ids.job_id_of(event)
-        if found := _reported_run(core, name, event):
+    for event, found in zip(events, runs, strict=True):
+        if found:
             run, job = found
             if run.live:
                 accepted.append((job.job_set, event))
-        elif not isinstance(core.state.find(job_id), Tombstone):  # A late or repeated report is nothing to remark on.
+        elif not isinstance(core.state.find(job_id := ids.job_id_of(event)), Tombstone):  # Or it is only late.
             logs.warning("refused a report on no run of its own", executor=name, job=job_id, run=_run_id_of(event))
     await ask_across_sets(core, accepted, "")
 
