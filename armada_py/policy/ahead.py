@@ -12,9 +12,9 @@ from armada_py.policy.asks import Ask
 from armada_py.policy.index import Index
 from armada_py.policy.nodes import Room
 from armada_py.policy.placement import MAX_LEASES, Lease, Placement
-from armada_py.state.model import Job, JobSet, Lane, Place
+from armada_py.state.model import Job, JobSet, Lane, Place, Run
 
-HORIZON_NS = 50_000_000
+HORIZON_NS = 100_000_000
 """A lane gets as many runs as should end in this time."""
 MAX_DEPTH = 64
 KEPT_BACK = 16
@@ -28,10 +28,11 @@ def leases_ahead(index: Index, placement: Placement, succeeded: Sequence[Job], f
     if not index.config.lease_ahead or placement.rates.apply or len(index.lines.entries) <= KEPT_BACK:
         return []
     openings: dict[_Work, list[list[Lane]]] = {}
-    for work, lane, lengths_ns in _lanes(index, placement, succeeded, first_run):
-        depth = min(HORIZON_NS * len(lengths_ns) // max(sum(lengths_ns), 1), MAX_DEPTH)
+    for work, lane, runs in _lanes(index, placement, succeeded, first_run):
+        span_ns = max(run.ended_ns for run in runs) - min(run.started_ns for run in runs)
+        depth = min(HORIZON_NS * len(runs) // max(span_ns, 1), MAX_DEPTH)
         # Two for each that has ended, so that a lane grows only while its runs go on proving short.
-        count = min(2 * len(lengths_ns), depth - len(index.lanes.get(lane, ())))
+        count = min(2 * len(runs), depth - len(index.lanes.get(lane, ())))
         if count > 0 and _is_uncontested(index, placement, index.nodes.room(lane[0]), *work):
             openings.setdefault(work, []).append([lane] * count)
     leases = (
@@ -44,21 +45,21 @@ def leases_ahead(index: Index, placement: Placement, succeeded: Sequence[Job], f
 
 def _lanes(
     index: Index, placement: Placement, succeeded: Sequence[Job], first_run: int
-) -> Iterator[tuple[_Work, Lane, list[int]]]:
-    """Each with the lengths of the runs that have just ended in it, or in the room that it has just been given."""
-    ended: dict[tuple[_Work, Lane], list[int]] = {}
+) -> Iterator[tuple[_Work, Lane, list[Run]]]:
+    """Each with the runs that have just ended in it, or in the room that it has just been given."""
+    ended: dict[tuple[_Work, Lane], list[Run]] = {}
     for job in succeeded:
         run = job.runs[-1]
         executor = index.state.control.executors.get(run.executor)
         if executor and executor.takes_leases_ahead and run.started_ns and not run.borrowed:
             work = job.job_set, index.asks.of(job, run.memory_milli)
-            ended.setdefault((work, run.lane), []).append(max(run.ended_ns - run.started_ns, 0))
-    vacated: dict[tuple[_Work, Place], list[list[int]]] = {}
-    for (work, lane), lengths_ns in ended.items():
+            ended.setdefault((work, run.lane), []).append(run)
+    vacated: dict[tuple[_Work, Place], list[list[Run]]] = {}
+    for (work, lane), runs in ended.items():
         if lane in index.lanes:
-            yield work, lane, lengths_ns
+            yield work, lane, runs
         else:
-            vacated.setdefault((work, lane[0]), []).append(lengths_ns)
+            vacated.setdefault((work, lane[0]), []).append(runs)
     for lease in placement.leases if vacated else ():
         work, place = (lease.job.job_set, lease.ask), index.nodes.rooms[lease.chosen[0]].place
         if not lease.borrowed and (left := vacated.get((work, place))):

@@ -52,7 +52,7 @@ def cpus_used(cluster):
 def test_a_lane_grows_while_its_runs_are_short_and_holds_the_room_of_one():
     cluster, depths = busy(), []
     for _ in range(6):
-        run_next(cluster, max(len(cluster.live_runs) - 1, 1), length_ns=2 * MS)
+        run_next(cluster, max(len(cluster.live_runs) - 1, 1), length_ns=4 * MS)
         depths.append(len(waiting(cluster)))
         assert cpus_used(cluster) == 1
     assert depths == [2, 5, 9, 17, 24, 24]
