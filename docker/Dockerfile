@@ -6,7 +6,7 @@ COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY armada_py armada_py
 COPY ingesters ingesters
 # As constraints, the lock file gives the tested versions without the development tools.
-RUN uv venv /opt/armada && uv pip install --python /opt/armada --constraints requirements.lock ".[oidc,postgres]"
+RUN uv venv /opt/armada && uv pip install --python /opt/armada --constraints requirements.lock ".[kubernetes,oidc,postgres]"
 
 FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 armada && install -d -o armada -g armada -m 0700 /data

@@ -36,6 +36,9 @@ Address = Annotated[
 Name = Annotated[
     str | None, typer.Option("--name", metavar="NAME", help="The executor's. By default, from the host's.")
 ]
+Kubernetes = Annotated[
+    bool | None, typer.Option("--kubernetes", help="Run jobs as pods of the cluster in KUBECONFIG, or of this pod's.")
+]
 
 
 def up(
@@ -60,6 +63,7 @@ def up(
     label: Label = None,
     taint: Taint = None,
     address: Address = None,
+    kubernetes: Kubernetes = None,
 ) -> None:
     """Run every role in one process.
 
@@ -140,11 +144,13 @@ def executor(
     label: Label = None,
     taint: Taint = None,
     address: Address = None,
+    kubernetes: Kubernetes = None,
 ) -> None:
-    """Run jobs on this machine.
+    """Run jobs on this machine, or as the pods of a Kubernetes cluster.
 
     It joins through the server at --url, with ARMADA_TOKEN. Without --url it uses the log and the database itself.
     Ctrl-C or TERM stops its jobs and queues them again; HUP leaves them running, for the next start to adopt.
+    Pods are always left running.
     """
     _serve(["executor"], locals())
 
@@ -159,6 +165,9 @@ def _serve(roles: list[str], arguments: dict[str, Any]) -> None:
     flags: dict[str, Any] = arguments | {
         name: pairs(f"--{name}", arguments.get(name)) or None for name in ("resource", "label")
     }
+    for name in ("cpus", "memory", "gpus", "resource", "address") if flags.get("kubernetes") else ():
+        if flags[name] not in (None, "0"):
+            raise InvalidInputError(f"--{name} has no effect with --kubernetes, where the nodes say what they have")
     flags["taint"] = flags.get("taint") or None
     data, names = flags.pop("data"), flags.pop("names", None)
     url = _server_to_join(flags.pop("url"), flags["log"], flags["db"]) if "url" in flags else None

@@ -13,6 +13,7 @@ from armada_py.spec.fields import Where
 _EXECUTOR_FLAGS = ("cpus", "memory", "gpus", "name", "pool", "address")
 _FLAG_PATHS: dict[str, Where] = {
     "pulsar_admin": ("pulsar", "admin"),
+    "kubernetes": ("kubernetes", "enabled"),
     "resource": ("executor", "resources"),
     "label": ("executor", "labels"),
     "taint": ("executor", "taints"),

@@ -39,9 +39,13 @@ def output_path(folder: Path, run_id: str) -> Path:
     return folder / "output" / file_name(run_id)
 
 
-def time_in(clock_frame: bytes) -> int:
+def clock_frame(at_ns: int) -> tuple[int, bytes]:
+    return CLOCK, _TIME.pack(at_ns)
+
+
+def time_in(data: bytes) -> int:
     """In nanoseconds since 1970."""
-    return int(_TIME.unpack(clock_frame)[0]) if len(clock_frame) == _TIME.size else 0
+    return int(_TIME.unpack(data)[0]) if len(data) == _TIME.size else 0
 
 
 class OutputWriter:
@@ -95,7 +99,7 @@ class OutputWriter:
 
     def _append(self, frames: Iterable[tuple[int, bytes]]) -> bool:
         now_ns = self._clock_ns()
-        stamp = [(CLOCK, _TIME.pack(now_ns))] if now_ns >= self._stamped_ns + _CLOCK_STEP_NS else []
+        stamp = [clock_frame(now_ns)] if now_ns >= self._stamped_ns + _CLOCK_STEP_NS else []
         encoded = (b"" if self._file_bytes else _HEADER) + _encode([*stamp, *frames])
         path = output_path(self._folder, self._run_id)
         try:

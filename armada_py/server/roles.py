@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib.util
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from enum import Enum, StrEnum, auto
 
@@ -9,7 +10,7 @@ from armada_py import logs
 from armada_py.api import calls
 from armada_py.api.executor_calls import LOCAL_EXECUTOR, Identity
 from armada_py.api.folder import DataFolder
-from armada_py.errors import ArmadaError
+from armada_py.errors import ArmadaError, InvalidInputError
 from armada_py.executor.agent import Agent
 from armada_py.executor.home import claim
 from armada_py.log.follower import Follower
@@ -86,13 +87,12 @@ async def run_remote_executor(
     """An executor that knows only a server."""
     running = Running(vitals)
     folder.create()
-    with claim(folder.executors, settings.executor.name) as (home, who):
-        vitals.agent = Agent(api, who, home, settings.executor)
-        async with contextlib.aclosing(vitals.agent), supervising() as start:
-            await vitals.agent.join()
-            start(_execute(vitals.agent, running))
-            async with _parting(running):
-                yield running
+    async with _named_agent(api, folder, settings) as agent, contextlib.aclosing(agent), supervising() as start:
+        vitals.agent = agent
+        await agent.join()
+        start(_execute(agent, running))
+        async with _parting(running):
+            yield running
 
 
 class _Assembly:
@@ -168,20 +168,34 @@ class _Assembly:
         stack.enter_context(core.listening())
         self._running.api = DirectApi(core)
         if Role.EXECUTOR in self._roles:
-            vitals.agent = await stack.enter_async_context(contextlib.aclosing(self._agent(signals)))
+            vitals.agent = await stack.enter_async_context(contextlib.aclosing(await self._agent(signals)))
         if Role.SERVER in self._roles:
             vitals.gate = Gate(core, self._settings)
             serving = serve_grpc(vitals.gate, self._folder, self._settings)
             self._running.url, self._local_url = await stack.enter_async_context(serving)
         stack.callback(core.watchers.close, f"the server on {self._folder} has stopped")
 
-    def _agent(self, signals: Signals) -> Agent:
+    async def _agent(self, signals: Signals) -> Agent:
         api, settings = self._running.api, self._settings.executor
-        if Role.SERVER in self._roles and self._backends.are_the_folders_own and not settings.name:
+        is_named = settings.name or self._settings.kubernetes.enabled
+        if Role.SERVER in self._roles and self._backends.are_the_folders_own and not is_named:
             who = Identity(LOCAL_EXECUTOR)
             return Agent(api, who, self._folder.executor, settings, lambda run_id: signals.send(OutputGrew(run_id)))
-        home, who = self._stack.enter_context(claim(self._folder.executors, settings.name))
-        return Agent(api, who, home, settings)
+        return await self._stack.enter_async_context(_named_agent(api, self._folder, self._settings))
+
+
+@contextlib.asynccontextmanager
+async def _named_agent(api: calls.Api, folder: DataFolder, settings: Settings) -> AsyncIterator[Agent]:
+    if not settings.kubernetes.enabled:
+        with claim(folder.executors, settings.executor.name) as (home, who):
+            yield Agent(api, who, home, settings.executor)
+        return
+    if not importlib.util.find_spec("kubernetes_asyncio"):
+        raise InvalidInputError("--kubernetes needs the package's `kubernetes` extra: install armada-py[kubernetes]")
+    from armada_py.executor.kubernetes.agent import open_agent
+
+    async with open_agent(api, folder.executors, settings.executor, settings.kubernetes) as agent:
+        yield agent
 
 
 async def _execute(agent: Agent, running: Running) -> None:

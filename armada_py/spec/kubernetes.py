@@ -27,6 +27,8 @@ _NOT_FOR_A_BOUND_POD = {
 
 
 class KubernetesSettings(msgspec.Struct, frozen=True):
+    enabled: bool = False
+    """Whether this process's executor runs pods, in place of processes."""
     context: str | None = None
     """Of the kubeconfig. By default, its current one."""
     namespaces: dict[str, list[str]] | None = None

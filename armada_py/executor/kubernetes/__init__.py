@@ -1,0 +1,1 @@
+"""Runs leased jobs as pods of one Kubernetes cluster. It needs the `kubernetes` extra."""

@@ -1,0 +1,57 @@
+"""Where the API server is and who we are to it, from a kubeconfig or else from the pod that we run in."""
+
+import os
+import ssl
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import load_incluster_config, load_kube_config
+
+from armada_py.errors import InvalidInputError
+
+
+class Access(msgspec.Struct, frozen=True):
+    url: str
+    authorization: str
+    tls: ssl.SSLContext
+    server_name: str | None
+    proxy: str | None
+
+
+async def find_access(context: str | None) -> Access:
+    """Tokens expire and are replaced, so this is called again and again."""
+    paths = _kubeconfigs()
+    source = f"the kubeconfig {paths}" if paths else "this pod's service account"
+    found: Any = Configuration()
+    try:
+        if paths:
+            await load_kube_config(paths, context, found, persist_config=False)
+        else:
+            load_incluster_config(found, try_refresh_token=False)
+        tls = _tls(found)
+    except Exception as error:  # The loader passes on whatever YAML, a missing key or a credential plugin raises.
+        raise InvalidInputError(f"cannot use {source}: {' '.join(str(error).split()) or 'it is not valid'}") from None
+    return Access(found.host, found.api_key.get("BearerToken", ""), tls, found.tls_server_name, found.proxy)
+
+
+def _kubeconfigs() -> str:
+    """Empty inside a pod that has none."""
+    named = os.environ.get("KUBECONFIG")
+    paths = named or str(Path.home() / ".kube/config")
+    if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+        return paths
+    if named or "KUBERNETES_SERVICE_HOST" not in os.environ:
+        raise InvalidInputError(f"there is no kubeconfig at {paths}. Name one in KUBECONFIG, or run this in a pod")
+    return ""
+
+
+def _tls(found: Any) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=found.ssl_ca_cert)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' authorities lack an extension that this demands.
+    if found.cert_file:
+        tls.load_cert_chain(found.cert_file, found.key_file)
+    if not found.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return tls
