@@ -28,7 +28,7 @@ MAX_FOLLOWED = 256
 
 _POLL_S = 15
 _RETRY_S = 1
-_LAST_TRIES = 5
+_LAST_TRIES = 4
 _TAIL_LINES = 1000
 _STAMPED = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)) ")
 _SECONDS = slice(19)

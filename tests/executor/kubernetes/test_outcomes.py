@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.executor.kubernetes.rig import FOREVER, IMAGE, PATIENCE_S, container, pod_name
+from tests.executor.kubernetes.rig import FOREVER, PATIENCE_S, container, pod_name
 from tests.waiting import until
 
 SETTINGS = {"kubernetes": {"stuckAfterS": 3}, "scheduler": {"maxReturnedRuns": 1}}
@@ -101,6 +101,6 @@ def test_a_pod_that_is_deleted_or_evicted_is_never_a_success(site):
 
 def test_memory_grows_after_a_run_that_ran_out_of_it(site):
     script = "x=$(head -c 24000000 /dev/zero | tr '\\0' x); cat /sys/fs/cgroup/memory/memory.limit_in_bytes"
-    job = site.submit(script, memory="20Mi", retries=1, retry_memory_factor=8, image=IMAGE)
+    job = site.submit(script, memory="20Mi", retries=1, retry_memory_factor=8)
     assert job.wait(PATIENCE_S).succeeded
     assert ([run.cause for run in job.runs()], int(job.output())) == (["out_of_memory", None], 160 << 20)
