@@ -51,12 +51,14 @@ async def logs(core: Core, request: api.LogRequest, user: str) -> api.LogRespons
 
 
 async def cordon(core: Core, request: api.CordonRequest, user: str) -> Empty:
-    """An executor has one node, so it is the executor that is cordoned."""
+    """A process executor has one node, so it is the executor that is cordoned."""
     await core.fresh_state()
     known = (each for each in core.state.control.executors.values() if not each.removed)
     owners = {node.name: executor.id for executor in known for node in executor.nodes}
     if request.node_name not in owners:
         raise NotFoundError(f"node {quoted(request.node_name)} does not exist.{suggestion(request.node_name, owners)}")
+    if core.state.control.executors[owners[request.node_name]].kubernetes:
+        raise InvalidInputError(f"node {quoted(request.node_name)} is in Kubernetes. Cordon it there, with kubectl")
     await executors.cordon(core, calls.CordonExecutor(owners[request.node_name], True, f"cordoned by {user}"), user)
     return Empty()
 
