@@ -60,6 +60,12 @@ class Story:
             node.taints.add(**parse_taint(taint, ())._asdict())
         self._cluster.control(event)
 
+    def kubernetes(self, name, **capacity):
+        """The same, for an executor that runs pods."""
+        event = build.executor_registered(name, "default", {name: {each: 1000 * n for each, n in capacity.items()}})
+        event.executorRegistered.kubernetes = True
+        self._cluster.control(event)
+
     def cordon(self, node):
         self._cluster.control(Event(executorSettingsUpserted={"executor_id": node, "cordoned": True}))
 

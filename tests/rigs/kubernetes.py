@@ -1,7 +1,7 @@
 """A real Kubernetes: etcd, an API server, and a node with a kubelet, containerd and the image `rig.local/busybox:1`.
 
 They run in namespaces of their own, and only the API server can be reached, on loopback. There is no kube-scheduler,
-controller manager, DNS or network between pods.
+controller manager, DNS or network between pods. For the examples' sake, the image is also named `busybox:1`.
 """
 
 import base64

@@ -128,7 +128,7 @@ images() (
   }
   describe '["sh"]' >busybox.json
   describe '["sh", "-c", "trap exit TERM INT; sleep 2147483647 & wait"]' >pause.json
-  echo '[{"Config": "busybox.json", "RepoTags": ["rig.local/busybox:1"], "Layers": ["layer.tar"]},
+  echo '[{"Config": "busybox.json", "RepoTags": ["rig.local/busybox:1", "docker.io/library/busybox:1"], "Layers": ["layer.tar"]},
     {"Config": "pause.json", "RepoTags": ["rig.local/pause:1"], "Layers": ["layer.tar"]}]' >manifest.json
   tar -c manifest.json busybox.json pause.json layer.tar
 )

@@ -1,0 +1,48 @@
+import pytest
+
+from armada_py import InvalidInputError, JobSpec
+from armada_py.spec.backends import FUNCTION_INPUTS, Backend
+from armada_py.spec.files import load_job_file
+from armada_py.spec.pods import pod_in
+from armada_py.spec.program import program_of
+from armada_py.spec.submit import templates
+from armada_py.spec.terms import terms_of
+
+BOXED = {"name": "a", "image": "i", "command": ["c"]}
+
+
+@pytest.mark.parametrize(
+    ("job", "backend"),
+    [
+        (JobSpec("true"), Backend.PROCESSES),
+        (JobSpec(image="i"), Backend.PODS),
+        (JobSpec(pod_spec={"containers": [BOXED]}), Backend.EITHER),
+        (JobSpec(pod_spec={"containers": [BOXED], "initContainers": [{"command": ["c"]}]}), Backend.PROCESSES),
+        (JobSpec(pod_spec={"containers": [BOXED]}, annotations={FUNCTION_INPUTS: ""}), Backend.PROCESSES),
+    ],
+)
+def test_what_can_run_a_job(job, backend):
+    assert terms_of(next(templates(job)).SerializeToString()).requirements.constraints.backend is backend
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("{image: i, podSpec: {containers: [{}]}}", "jobs[0].image: cannot stand beside a pod spec"),
+        ("{image: i, afterStart: x}", "jobs[0].image: a job with hooks has to run as processes"),
+        ("{image: i, configMaps: {a: {b: c}}}", "jobs[0].configMaps: has no effect without a pod spec"),
+        ("{podSpec: {hostnameOverride: a}}", "jobs[0].podSpec.hostnameOverride: cannot be carried"),
+        ("{podSpec: {containers: [{lifecycle: {stopSignal: SIGINT}}]}}", "lifecycle.stopSignal: cannot be carried"),
+    ],
+)
+def test_what_would_be_lost_is_refused_with_its_place(tmp_path, text, error):
+    (tmp_path / "jobs.yaml").write_text(f"jobs:\n- {text}")
+    with pytest.raises(InvalidInputError, match=r"jobs\.yaml:2: ") as raised:
+        load_job_file(tmp_path / "jobs.yaml")
+    assert error in str(raised.value)
+
+
+def test_the_submitters_folder_is_for_processes_only():
+    submit = next(templates(JobSpec(pod_spec={"containers": [BOXED]}), default_workdir="/here"))
+    assert pod_in(submit).containers[0].workingDir == ""
+    assert program_of(submit.SerializeToString()).main[0].workdir == "/here"
