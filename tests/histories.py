@@ -46,7 +46,7 @@ def submit(number, **spec):
 
 def submits(first, **spec):
     """An event for each member of an array or gang, with ids that count up. Parents are given by id."""
-    job = JobSpec("true", **spec)
+    job = JobSpec(None if "pod_spec" in spec else "true", **spec)
     parents = [{"job_id": edge.parent, "on": edge.on} for edge in parents_of([[job]]).get((0, 0), ())]
     members = templates(job, first_id=job_id(first))
     events = [build.submit(job_id(number), template) for number, template in enumerate(members, first)]

@@ -69,8 +69,9 @@ def _fill(message: Any, value: object, where: Where, on_unknown: OnUnknown) -> N
         # An empty mapping can mean something, as in `emptyDir: {}`.
         message.SetInParent()
         mapping = values.as_mapping(value, where)
-        for key in _NEWER_FIELDS.get(descriptor.name, ()):
-            if not is_null(mapping.get(key)):
+        newer = _NEWER_FIELDS.get(descriptor.name, ())
+        for key in mapping if newer else ():
+            if folded(key) in map(folded, newer) and not is_null(mapping[key]):
                 raise FieldError((*where, key), "cannot be carried: it is newer than the pod spec of Armada's API")
         for name, (item, place) in keys.match(mapping, where, on_unknown).items():
             holder, field = fields[name]

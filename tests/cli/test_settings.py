@@ -148,6 +148,6 @@ def test_the_manuals_example_loads_and_its_reference_has_every_setting(load):
     [example] = blocks("docs/cluster.md", "yaml")
     assert load(example).scheduler.lease_timeout_s == 120
     listed = set(re.findall(r"^\| `([\w.]+)` \|", (ROOT / "docs/cluster.md").read_text(), re.MULTILINE))
-    sections = ("scheduler", "limits", "jobs")  # Each has a page of its own.
+    sections = ("scheduler", "limits", "jobs", "kubernetes")  # Each has a page of its own.
     paths = [path[:1] if path[0] in sections else path for path, _ in variables(Settings).values()]
     assert {".".join(map(camel_case, path)) for path in paths} <= listed

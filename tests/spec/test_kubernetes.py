@@ -1,8 +1,12 @@
 import pytest
+from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
 
 from armada_py import InvalidInputError, JobSpec
+from armada_py.api.executor_calls import Lease
+from armada_py.executor.kubernetes.pod import pod_for
 from armada_py.spec.backends import FUNCTION_INPUTS, Backend
 from armada_py.spec.files import load_job_file
+from armada_py.spec.kubernetes import KubernetesSettings
 from armada_py.spec.pods import pod_in
 from armada_py.spec.program import program_of
 from armada_py.spec.submit import templates
@@ -46,3 +50,11 @@ def test_the_submitters_folder_is_for_processes_only():
     submit = next(templates(JobSpec(pod_spec={"containers": [BOXED]}), default_workdir="/here"))
     assert pod_in(submit).containers[0].workingDir == ""
     assert program_of(submit.SerializeToString()).main[0].workdir == "/here"
+
+
+def test_a_field_that_only_a_newer_client_knows_stays_in_the_pod():
+    unknown = b"\xca\x02\x04name"
+    spec = PodSpec.FromString(PodSpec(containers=[BOXED]).SerializeToString() + unknown)
+    shape = next(templates(JobSpec(pod_spec=spec))).SerializeToString()
+    lease = Lease("run", "job", "queue", "set", "executor", "node", "pool", 1, 0, shape, False, False, False, None)
+    assert pod_for(lease, KubernetesSettings(), {}, (), []).spec.SerializeToString().endswith(unknown)

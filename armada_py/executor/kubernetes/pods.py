@@ -88,10 +88,14 @@ class Pods:
     async def run(self) -> None:
         with bare_errors():
             async with asyncio.TaskGroup() as self._tasks:
-                for endless in (*(mirror.run() for mirror in self._mirrors), self._nodes.run(), self._keep_house()):
+                for endless in (*(mirror.run() for mirror in self._mirrors), self._nodes.run()):
                     self._tasks.create_task(endless)
                 for run in self._runs.values():
                     self._tasks.create_task(self._live(run))
+                try:
+                    await self._keep_house()
+                finally:
+                    self._tasks = None
 
     def obey(self, orders: Orders) -> None:
         ended = self._runs.keys() - {lease.run_id for lease in orders.leases} if orders.is_complete else orders.ended

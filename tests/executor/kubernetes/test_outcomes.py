@@ -29,6 +29,7 @@ CASES = {
     "one container of two": (pod(container("sleep 600"), container("exit 5", "b")), ("error", 5), '"b" exited with'),
     "a malformed image": (pod(container("", image="Not An Image")), ("start_failed", None), "(InvalidImageName)"),
     "an absent image": (pod(container("", image="rig.local/no:1", imagePullPolicy="Never")), GAVE_UP, "NeverPull"),
+    "a registry that is away": (pod(container("", image="127.0.0.1:9/no:1")), GAVE_UP, "127.0.0.1:9/no:1"),
     "an absent secret": (pod(container("", envFrom=[{"secretRef": {"name": "no"}}])), GAVE_UP, 'secret "no" not found'),
     "an absent volume": (
         pod(
