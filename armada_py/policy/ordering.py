@@ -34,42 +34,41 @@ class SortedJobs:
         return self._chunks[0][0]
 
     def add(self, jobs: Sequence[Job]) -> None:
-        """They must be in order among themselves."""
-        chunks, key = self._chunks, self._key
+        """They must be in order among themselves. Those that fall into one gap go in together."""
+        chunks, key, done = self._chunks, self._key, 0
         self._size += len(jobs)
-        if not chunks or key(chunks[-1][-1]) < key(jobs[0]):
-            if not chunks:
-                chunks.append([])
-            chunks[-1] += jobs
-            return self._split(len(chunks) - 1)
-        for job in jobs:
-            index = min(self._chunk_for(job), len(chunks) - 1)
-            bisect.insort(chunks[index], job, key=key)
+        while done < len(jobs):
+            if not chunks or key(chunks[-1][-1]) < key(jobs[done]):
+                if not chunks:
+                    chunks.append([])
+                chunks[-1] += jobs[done:]
+                self._split(len(chunks) - 1)
+                return
+            index, at = self._place_of(jobs[done])
+            end = bisect.bisect_left(jobs, key(chunks[index][at]), done + 1, key=key)
+            chunks[index][at:at], done = jobs[done:end], end
             self._split(index)
-        return None
 
     def remove(self, job: Job) -> None:
-        chunks, index = self._chunks, 0
-        if chunks[0][0] is job:
-            del chunks[0][0]
-        else:
-            index = self._chunk_for(job)
-            while job not in chunks[index]:  # An id that was forgotten and used again can make two keys equal.
-                index += 1
-            chunks[index].remove(job)
+        chunks = self._chunks
+        index, at = (0, 0) if chunks[0][0] is job else self._place_of(job)
+        while chunks[index][at] is not job:  # An id that was forgotten and used again can make two keys equal.
+            index, at = (index, at + 1) if at + 1 < len(chunks[index]) else (index + 1, 0)
+        del chunks[index][at]
         if not chunks[index]:
             del chunks[index]
         self._size -= 1
 
     def count_before(self, job: Job) -> int:
         """The job need not be among them."""
-        index = self._chunk_for(job)
-        within = (bisect.bisect_left(chunk, self._key(job), key=self._key) for chunk in self._chunks[index : index + 1])
-        return sum(map(len, self._chunks[:index])) + sum(within)
+        index, at = self._place_of(job)
+        return sum(map(len, self._chunks[:index])) + at
 
-    def _chunk_for(self, job: Job) -> int:
-        key = self._key
-        return bisect.bisect_left(self._chunks, key(job), key=lambda chunk: key(chunk[-1]))
+    def _place_of(self, job: Job) -> tuple[int, int]:
+        """The chunk, and the index in it, of the first job that is not before this one."""
+        chunks, key, own = self._chunks, self._key, self._key(job)
+        index = bisect.bisect_left(chunks, own, key=lambda chunk: key(chunk[-1]))
+        return index, bisect.bisect_left(chunks[index], own, key=key) if index < len(chunks) else 0
 
     def _split(self, index: int) -> None:
         if len(chunk := self._chunks[index]) > 2 * CHUNK:
