@@ -43,7 +43,9 @@ _INSERT = """
         (SELECT max(ordinal) + 1 FROM messages WHERE partition = :partition),
         (SELECT ordinal FROM base_positions WHERE partition = :partition),
         0))"""
-_LAST = "SELECT seq FROM messages WHERE partition = ? ORDER BY ordinal DESC LIMIT 1"
+_LASTS = """
+    WITH RECURSIVE numbers (number) AS (SELECT 0 UNION ALL SELECT number + 1 FROM numbers WHERE number + 1 < ?)
+    SELECT number, (SELECT seq FROM messages WHERE partition = number ORDER BY ordinal DESC LIMIT 1) FROM numbers"""
 _FIRST_FROM = "SELECT seq FROM messages WHERE partition = ? AND ordinal >= ? ORDER BY ordinal LIMIT 1"
 _SCAN = "SELECT seq, partition, ordinal, payload FROM messages WHERE seq > ? AND seq <= ? ORDER BY seq"
 _DELETE_SOME = (
@@ -174,8 +176,8 @@ class SqliteLog:
         return log_id, stored
 
     def _ends(self, connection: sqlite3.Connection) -> dict[int, Cursor]:
-        rows = [connection.execute(_LAST, (partition,)).fetchone() for partition in range(self.partitions)]
-        return {partition: row[0].to_bytes(8) if row else b"" for partition, row in enumerate(rows)}
+        rows = connection.execute(_LASTS, (self.partitions,))
+        return {partition: seq.to_bytes(8) if seq else b"" for partition, seq in rows}
 
     def _pragma(self, name: str) -> int:
         return int(self._writer.execute(f"PRAGMA {name}").fetchone()[0])

@@ -25,7 +25,8 @@ _Work = tuple[JobSet, Ask]
 
 def leases_ahead(index: Index, placement: Placement, succeeded: Sequence[Job], first_run: int) -> list[Lease]:
     """`succeeded` are the jobs that this round ends. The placement's run ids count up from `first_run`."""
-    if not index.config.lease_ahead or placement.rates.apply or len(index.lines.entries) <= KEPT_BACK:
+    is_allowed = index.config.lease_ahead and index.config.max_lost_runs and not placement.rates.apply
+    if not is_allowed or len(index.lines.entries) <= KEPT_BACK:
         return []
     openings: dict[_Work, list[list[Lane]]] = {}
     for work, lane, runs in _lanes(index, placement, succeeded, first_run):
@@ -91,12 +92,18 @@ def _dealt(by_lane: list[list[Lane]]) -> Iterator[Lane]:
 
 
 def _next_jobs(index: Index, placement: Placement, job_set: JobSet, ask: Ask) -> Iterator[Job]:
-    """The head of the line, as far as a job of another set, one that has had a lease, or one that a crash would end."""
+    """The head of the line, as far as a job that is of another set, has had a lease or is fragile."""
     line = index.lines.tiers[ask.priority].get(job_set.queue, {}).get(ask, ())
     for job in itertools.islice(line, max(len(line) - KEPT_BACK, 0)):
         if job in placement.settled:
             continue
-        is_fragile = job.seat or job.shape.outlives_lease or job.shape.terms.fail_fast
-        if job.job_set is not job_set or job.version or is_fragile:
+        if job.job_set is not job_set or job.version or _is_fragile(job):
             return
         yield job
+
+
+def _is_fragile(job: Job) -> bool:
+    """Whether a lease that is lost with its executor would do the job more harm than to queue it again."""
+    terms = job.shape.terms
+    is_choosy = terms.retries.causes or terms.retries.exit_codes
+    return bool(job.seat or job.shape.outlives_lease or terms.fail_fast or is_choosy)

@@ -77,6 +77,8 @@ def test_the_last_jobs_wait_for_free_room():
         {"at_most_once": True},
         {"annotations": {"armadaproject.io/failFast": "true"}},
         {"gpu": 1},
+        {"retries": 1, "retry_on": ["timeout"]},
+        {"control": [configured(max_lost_runs=0)]},
     ],
     ids=lambda options: str(options)[:60],
 )

@@ -178,6 +178,8 @@ class Keeper:
             if not self._unsent:
                 self._loop.call_soon(self._flush)
             self._unsent += encoded
+            if isinstance(request, Start) and not request.follows:  # Its room is idle.
+                self._flush()
 
     def _flush(self, is_waiting: bool = False) -> None:
         if not self._open:
