@@ -5,6 +5,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 from armada_py.executor.agent import Agent
 from armada_py.executor.launches import Launches
@@ -19,6 +20,9 @@ from armada_py.server.core import Core
 from armada_py.state import fold, snapshot
 from armada_py.views.store import Views
 from ingesters import runs
+from tests.simulation import faults
+
+_OUTAGES = (faults.isolation, faults.pause)
 
 
 class Bug(NamedTuple):
@@ -27,6 +31,8 @@ class Bug(NamedTuple):
     wrong: str
     breaks: str
     """The rule by which it must be found."""
+    needs: tuple = faults.FAULTS
+    """The faults that strike. A bug that only a rare one shows would otherwise take hundreds of seeds."""
 
     @contextlib.contextmanager
     def planted(self):
@@ -36,7 +42,8 @@ class Bug(NamedTuple):
         exec(source.replace(self.right, self.wrong), self.function.__globals__, defined)
         self.function.__code__ = defined[code.co_name].__code__
         try:
-            yield
+            with mock.patch.object(faults, "FAULTS", self.needs):
+                yield
         finally:
             self.function.__code__ = code
 
@@ -57,9 +64,9 @@ BUGS = {
         Scheduler.heartbeat, "await self._follower.catch_up()\n    self._check_leading()", "", "invariant 6"
     ),
     "leases expire early": Bug(
-        Liveness._status, "+ self._lease_timeout_s", "+ self._lease_timeout_s / 2", "invariant 7"
+        Liveness._status, "+ self._lease_timeout_s", "+ self._lease_timeout_s / 2", "invariant 7", _OUTAGES
     ),
-    "the keeper kills late": Bug(Agent._renew_until_lapse, "* _KILL_BY", "* 1.5", "invariant 7"),
+    "the keeper kills late": Bug(Agent._renew_until_lapse, "* _KILL_BY", "* 1.5", "invariant 7", _OUTAGES),
     "an at-most-once job starts unannounced": Bug(
         Runs._launch, "lease.assigned or not lease.at_most_once", "True", "invariant 7"
     ),

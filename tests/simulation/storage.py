@@ -19,6 +19,7 @@ class Database(SqliteConnection):
 
     def __init__(self, fails=lambda: False):
         self._connection = sqlite3.connect(":memory:", isolation_level=None)
+        self._patterns = {}
         self._fails = fails
 
     def connect(self):
