@@ -45,7 +45,7 @@ Rows = dict[Table, list[Any]]
 
 def measure(scale: float) -> Iterator[Result]:
     jobs = scaled(_JOBS, scale, least=_JOBS_PER_MESSAGE)
-    with _database() as url:
+    with new_database() as url:
         for name, is_backlog in (("jobs that end soon", False), ("a backlog", True)):
             rows, ours_s, bare_s = asyncio.run(_compare(url, jobs, is_backlog))
             baseline = ("bare COPY", rows / bare_s)
@@ -123,7 +123,7 @@ def _copy(connection: psycopg.Connection[Any], rows: Rows) -> float:
 
 
 @contextlib.contextmanager
-def _database() -> Iterator[str]:
+def new_database() -> Iterator[str]:
     server, name = os.environ["POSTGRES_URL"], f"benchmark_{uuid.uuid4().hex[:12]}"
     with psycopg.connect(server, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name}")

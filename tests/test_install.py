@@ -47,6 +47,8 @@ def test_a_built_wheel_is_typed_and_runs_jobs(repository, tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"armada_py/py.typed", "ingesters/py.typed", "ingesters/jobs.py"} <= set(archive.namelist())
+        pages = [str(path.relative_to(ROOT)) for path in ROOT.glob("armada_py/server/web/dashboard/[st]*/*")]
+        assert set() < set(pages) <= set(archive.namelist())
     install_and_run(wheel, tmp_path)
 
 

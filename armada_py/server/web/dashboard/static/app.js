@@ -184,6 +184,9 @@ async function seek() {
       await refresh(url, { pins: false });
       history.replaceState(null, "", url);
     }
+  } catch {
+    one("#time output").textContent = "The replay does not answer";
+    if (playing) playOrPause();
   } finally {
     isSeeking = false;
   }
