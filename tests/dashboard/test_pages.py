@@ -9,12 +9,12 @@ import sys
 
 import pytest
 
-from armada_py import JobSpec
+from armada_py import Client, JobSpec
 from armada_py.api import token_calls
 from armada_py.server.auth.passwords import hash_password
 from armada_py.server.web.dashboard.site import PAGES
 from tests.auth.rig import door_of
-from tests.commands import serving
+from tests.commands import serving, started
 from tests.dashboard.browsing import HOSTILE, Visitor, link_of
 from tests.docs import run_page
 
@@ -71,6 +71,18 @@ def test_a_run_loads_nothing_of_the_dashboard_and_a_server_no_templates():
     check = "import sys, armada_py.cli.{}; assert not [name for name in sys.modules if name.startswith({!r})]"
     for module, unwanted in (("running", "armada_py.server.web"), ("serving", "jinja2")):
         subprocess.run([sys.executable, "-c", check.format(module, unwanted)], check=True)
+
+
+def test_a_lone_server_prints_no_link_and_says_that_no_ingester_writes(tmp_path):
+    with started("server", "--data", tmp_path, "--port", 0, "--http-port", 0, "--allow-anonymous") as server:
+        url = re.search(r"http://[^)]+", server.stdout.readline())[0]
+        with Client(data=tmp_path) as client:
+            client.submit("true")
+        page = Visitor(url).get("/").text
+        assert "The views are behind the log" in page
+        assert re.search('class="key failed">jobs <b>1</b>', page)
+        server.terminate()
+        assert "code=" not in server.stderr.read()
 
 
 def test_every_page_wants_credentials_and_refuses_an_executor_s(door, visitor, jobs):

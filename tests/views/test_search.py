@@ -129,6 +129,14 @@ async def test_what_no_index_serves_looks_at_the_newest_of_each_state_and_says_s
     assert not whole.cut_short
 
 
+async def test_neighbours_are_looked_for_only_so_far(views):
+    jobs = [job for job, has in await everything(views) if (job.queue, job.job_set, job.owner) == ("other", "t", "a")]
+    finder = Finder(views.database, Search(queue="other", job_set="t", owner="a"), NOW_NS)
+    start = jobs[1].submitted_ns, jobs[1].job_id
+    assert [job for job, _ in await finder.next_submitted(*start, 99, 99)] == jobs[1:]
+    assert 0 < len(await finder.next_submitted(*start, 1, 99)) < len(jobs[1:])
+
+
 @pytest.mark.parametrize("width_s", [1, 60, 1440, 21_600])
 async def test_the_timeline_has_each_moment_as_it_was(views, width_s):
     jobs = [job for job, _ in await everything(views) if job.queue == "other"]

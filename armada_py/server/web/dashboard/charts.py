@@ -39,10 +39,10 @@ def stacked(values: Iterable[tuple[K, float]], whole: float | None = None) -> li
     ]
 
 
-def by_state(counts: Mapping[JobState, int]) -> list[Piece]:
+def by_state(counts: Mapping[JobState, int], whole: int = 0) -> list[Piece]:
     """What has ended comes first, as in a progress bar."""
     order = [*(state for state in JobState if state.ended), *(state for state in reversed(JobState) if not state.ended)]
-    return stacked((state, counts[state]) for state in order)
+    return stacked(((state, counts[state]) for state in order), whole)
 
 
 def area(values: Sequence[int]) -> Area:

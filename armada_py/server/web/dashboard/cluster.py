@@ -61,6 +61,11 @@ class Meter(NamedTuple):
     pieces: list[Piece]
     """Of each queue, and of None for those that the caller may not see."""
 
+    @property
+    def is_aside(self) -> bool:
+        """Every node offers several kinds of storage, and most clusters use none."""
+        return not self.used and "storage" in self.resource
+
 
 class Pool(NamedTuple):
     nodes: int

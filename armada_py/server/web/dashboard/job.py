@@ -109,8 +109,7 @@ def _story(job: JobInfo, runs: list[RunInfo], first_priority: int) -> Iterator[t
     if job.priority != first_priority:
         yield None, "queued", f"Its priority was changed from {first_priority} to {job.priority}"
     if job.state.ended:
-        ending = fate(job)[:500]
-        yield job.finished, job.state, ending[0].upper() + ending[1:]
+        yield job.finished, job.state, fate(job)[:500]
 
 
 def _phases(job: JobInfo, runs: list[RunInfo], now: datetime) -> list[tuple[str, float]]:

@@ -115,6 +115,7 @@ async def _grouped(visit: Visit, search: Search) -> tuple[Found, dict[str, objec
     return found, {
         "order": order,
         "groups": [(*_named(by, each.name, offset), each.counts) for each in groups[:PER_PAGE]],
+        "whole": max((sum(each.counts.values()) for each in groups), default=0) if by in PERIODS_S else 0,
         "keys": [by.removeprefix(ANNOTATION)] if by.startswith(ANNOTATION) else [],
         "earlier": number > 1 and visit.here(page=number - 1),
         "later": len(groups) > PER_PAGE and visit.here(page=number + 1),

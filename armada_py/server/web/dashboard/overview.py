@@ -66,7 +66,7 @@ async def page(visit: Visit) -> Response:
     if window not in (None, *WINDOWS):
         raise InvalidInputError(f"window: {quoted(window or '')} is none of {', '.join(WINDOWS)}")
     if visit.recording and not window:
-        window = _window_for((visit.recording.end_ns - visit.recording.start_ns) // NS_PER_S)
+        window = _window_for((visit.scene.now_ns - visit.recording.start_ns) // NS_PER_S)
     found: Overview = await visit.ask(_OVERVIEW, SeeOverview(visit.scene.now_ns, window))
     status = None if visit.recording else await visit.ask(CALLS[calls.GetStatus], calls.GetStatus())
     queues = sorted(await cluster.queues_seen(visit), key=lambda each: (-each.actual_share, -each.demand, each.name))
@@ -123,7 +123,7 @@ async def _history(core: Core, timeline: Timeline, request: SeeOverview) -> Hist
 
 
 def _window_for(length_s: int) -> str:
-    return next((name for name, (width_s, count) in WINDOWS.items() if width_s * (count - 1) >= length_s), "1y")
+    return next((name for name, (width_s, count) in WINDOWS.items() if width_s * count > length_s), "1y")
 
 
 def _with_live_runs(core: Core, search: Search, columns: list[Column], width_s: int) -> list[Column]:

@@ -119,6 +119,7 @@ def _environment() -> jinja2.Environment:
         "lines": lambda text: escape("\n".join(map(printable, text.expandtabs().split("\n")))),
         "number": "{:,}".format,
         "percent": "{:.0%}".format,
+        "sentence": lambda text: text[:1].upper() + text[1:],
         "size": size,
         "span": span,
         "split_at_ids": _JOB_ID.split,

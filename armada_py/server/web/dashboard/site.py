@@ -45,7 +45,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_SIGN_IN_BYTES = 1 << 16
+_SIGN_IN_BYTES = 1 << 14
 _STOP_GRACE_S = 0.5
 
 

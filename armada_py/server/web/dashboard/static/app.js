@@ -243,8 +243,6 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-addEventListener("pageshow", prepare); // Going back brings ticked boxes back too.
-
 const zone = `armada-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
 const knewZone = document.cookie.split("; ").includes(zone);
 document.cookie = `${zone}; path=/; max-age=31536000; samesite=lax`;
