@@ -36,7 +36,8 @@ def serve(role_names: list[str], settings: Settings, data: str | None, url: str 
 
     async def start(stack: contextlib.AsyncExitStack) -> Running:
         if url:
-            api = await stack.enter_async_context(contextlib.aclosing(RemoteApi(Target(url, None, data))))
+            target = Target(url, None, data, is_executor=True)
+            api = await stack.enter_async_context(contextlib.aclosing(RemoteApi(target)))
             return await stack.enter_async_context(run_remote_executor(api, folder, settings, vitals))
         return await stack.enter_async_context(run_roles(folder, settings, roles, projections, vitals))
 

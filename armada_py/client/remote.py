@@ -52,6 +52,7 @@ _OPTIONS = (
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.min_reconnect_backoff_ms", 10_000),  # This is how gRPC spells a connect timeout.
 )
+_FOR_EXECUTORS = (("grpc.http2.bdp_probe", 0),)  # Or each message brings a ping, which a server of many must answer.
 _BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _TOO_LARGE = re.compile(r"larger than max \(\d+ vs\. (\d+)\)")
 _AS_PRINTED = "the tls:// URL that the server printed"
@@ -69,7 +70,9 @@ _WRONG_PROTOCOL = {
 class Target:
     """Where the server is: arguments first, then the environment, then the user's own data folder."""
 
-    def __init__(self, url: str | None, token: str | None, data: str | os.PathLike[str] | None) -> None:
+    def __init__(
+        self, url: str | None, token: str | None, data: str | os.PathLike[str] | None, *, is_executor: bool = False
+    ) -> None:
         check_optional_text(url, "url")
         check_optional_text(token, "token")
         check_folder(data)
@@ -80,6 +83,7 @@ class Target:
         self.is_named = bool(url or data or os.environ.get("ARMADA_DATA"))
         self._token = token or (_from_environment() if url else None)
         self._data = data
+        self._options = _OPTIONS + _FOR_EXECUTORS * is_executor
 
     @functools.cached_property
     def folder(self) -> DataFolder:
@@ -87,7 +91,7 @@ class Target:
 
     async def channel(self, address: str) -> grpc.aio.Channel:
         if not self.uses_tls:
-            return grpc.aio.insecure_channel(address, _OPTIONS)
+            return grpc.aio.insecure_channel(address, self._options)
         if fingerprint := self._url["fingerprint"]:
             from armada_py.api.pinning import PINNED_NAME, pinned_certificate
 
@@ -95,9 +99,9 @@ class Target:
                 await asyncio.to_thread(pinned_certificate, address, fingerprint.lower())
             )
             return grpc.aio.secure_channel(
-                address, trusted, (*_OPTIONS, ("grpc.ssl_target_name_override", PINNED_NAME))
+                address, trusted, (*self._options, ("grpc.ssl_target_name_override", PINNED_NAME))
             )
-        return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(_authorities()), _OPTIONS)
+        return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(_authorities()), self._options)
 
     def resolve(self) -> tuple[str, str]:
         """The address and the token. A folder's token goes to that folder's server only."""

@@ -11,6 +11,7 @@ from armada_py.errors import InvalidInputError, NotFoundError, StorageError, Una
 from armada_py.events import Event, build, ids, pb
 from armada_py.executor.output import MARK
 from armada_py.log.signals import ErrandOffered, OutputGrew
+from armada_py.scheduler import waves
 from armada_py.scheduler.candidate import renew as ask_leader
 from armada_py.scheduler.candidate import until_decided
 from armada_py.server.core import Core, within_bound
@@ -48,8 +49,10 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
         runs = core.index.runs.get(name, {})
         told = {run: _gist(job, run) for run, job in runs.items()}
         yield Orders(leases_of(core, name, runs.items()), is_complete=True)
+        ended: list[str] = []
+        hold = waves.Hold(core.state, waves.ENDS_S, watcher.tell)
         while True:
-            news, ended = [], []
+            news = []
             for job in await watcher.changes():
                 for run in job.leases:
                     if run.live and run.executor == name and told.get(run) != (gist := _gist(job, run)):
@@ -58,10 +61,12 @@ async def follow_leases(core: Core, request: executor_calls.FollowLeases, _user:
                     elif not run.live and run in told:
                         del told[run]
                         ended.append(run.id)
-            if news or ended or errands:
+            if news or errands or (ended and hold.is_over()):
+                hold.reset()
                 offered = [errands.popitem()[0] for _ in range(len(errands))]
                 await _member(core, request.who)
                 yield Orders(leases_of(core, name, news), ended, errands=offered)
+                ended = []
 
 
 async def report(core: Core, request: executor_calls.Report, _user: str) -> None:

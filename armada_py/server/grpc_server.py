@@ -32,6 +32,8 @@ _OPTIONS = (
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.keepalive_time_ms", 60_000),
+    # To size its windows gRPC would ping for every call of every executor. A large message opens its own window.
+    ("grpc.http2.bdp_probe", 0),
     # After a restart every executor calls at once. By default gRPC drops calls once 1,000 wait to be taken up.
     ("grpc.server.max_pending_requests", _MOST_WAITING_CALLS),
     ("grpc.server.max_pending_requests_hard_limit", _MOST_WAITING_CALLS),

@@ -71,7 +71,7 @@ CALLS: dict[type, Route] = {
     executor_calls.Join: Route(joining.join, AS_EXECUTOR, waves.JOINS_S),
     executor_calls.ChangeNodes: Route(joining.change_nodes, AS_EXECUTOR),
     executor_calls.GetLogId: Route(joining.log_id, AS_EXECUTOR),
-    executor_calls.Renew: Route(executors.renew, AS_EXECUTOR, waves.CALLS_S),
+    executor_calls.Renew: Route(executors.renew, AS_EXECUTOR, waves.HEARTBEATS_S),
     executor_calls.Report: Route(executors.report, AS_EXECUTOR, waves.CALLS_S),
     executor_calls.GetOutputMark: Route(executors.output_mark, ON_OWN_RUN),
     executor_calls.PutOutput: Route(executors.put_output, AS_EXECUTOR, waves.CALLS_S),
