@@ -1,8 +1,9 @@
 """Publishing to a Pulsar topic and folding it, against bare loops over pulsar-client and protobuf.
 
 The bare publisher serialises each sequence and sends it with batching and our compression. The bare reader decodes each
-message and reads each event's job id, and builds no state. Both use the same broker as we do, which syncs every write.
-The log is the fold benchmark's. Times are by the wall clock, from an open connection. The best of three is reported.
+message and reads each event's job id, and builds no state. We read twice: once doing just the same, which shows the
+adapter, and once folding. All use the same broker, which syncs every write. The log is the fold benchmark's. Times are
+by the wall clock, from an open connection. The best of three is reported.
 """
 
 import asyncio
@@ -22,7 +23,7 @@ from armada_py.events.batching import MAX_EVENTS
 from armada_py.events.build import NS_PER_S
 from armada_py.log.follower import Follower
 from armada_py.log.opening import open_log
-from armada_py.log.protocol import DEFAULT_PARTITIONS
+from armada_py.log.protocol import DEFAULT_PARTITIONS, start_of
 from armada_py.log.pulsar.address import Address
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.spec.submit import templates
@@ -42,11 +43,12 @@ def measure(scale: float) -> Iterator[Result]:
         sequences = [EventSequence.FromString(each.payload) for each in log_of_lives(jobs, events_per_message)]
         events = sum(len(each.events) for each in sequences)
         trials = [_trial(sequences, JOB_SETS * jobs) for _ in repeats]
-        publish, bare_publish, fold, bare_read = (events / min(times) for times in zip(*trials, strict=True))
+        publish, bare_publish, read, fold, bare_read = (events / min(times) for times in zip(*trials, strict=True))
         yield _result(f"publish to Pulsar, {size} to a message", publish, "events/s", bare_publish)
+        yield _result(f"read from Pulsar, {size} to a message", read, "events/s", bare_read)
         yield _result(f"fold from Pulsar, {size} to a message", fold, "events/s", bare_read)
     jobs = scaled(200_000, scale)
-    pairs = [(_submit(_new_topic(), jobs), _bare_submit(_new_topic(), jobs)) for _ in repeats]
+    pairs = [(_submit(new_topic(), jobs), _bare_submit(new_topic(), jobs)) for _ in repeats]
     ours, bare = (jobs / min(times) for times in zip(*pairs, strict=True))
     yield Result("check and build an array's jobs, and publish them", ours, "jobs/s", baseline=("bare client", bare))
 
@@ -55,14 +57,14 @@ def _result(measure: str, ours: float, unit: str, bare: float) -> Result:
     return Result(measure, ours, unit, baseline=("bare client", bare), at_least=0.5)
 
 
-def _trial(sequences: Sequence[EventSequence], jobs: int) -> tuple[float, float, float, float]:
-    """Both readers read the topic that we wrote."""
-    url = _new_topic()
-    published = _publish(url, sequences), _bare_publish(_new_topic(), sequences)
-    return *published, asyncio.run(_fold(url, jobs)), _bare_read(url, len(sequences))
+def _trial(sequences: Sequence[EventSequence], jobs: int) -> tuple[float, ...]:
+    """All the readers read the topic that we wrote."""
+    url = new_topic()
+    published = _publish(url, sequences), _bare_publish(new_topic(), sequences)
+    return *published, asyncio.run(_read(url)), asyncio.run(_fold(url, jobs)), _bare_read(url, len(sequences))
 
 
-def _new_topic() -> str:
+def new_topic() -> str:
     async def create() -> None:
         await (await open_log(url, PulsarSettings(admin=os.environ["PULSAR_ADMIN_URL"]))).close()
 
@@ -78,6 +80,23 @@ def _publish(url: str, sequences: Sequence[EventSequence]) -> float:
         for start in range(0, len(sequences), _MESSAGES_IN_FLIGHT):
             submitter.publish(sequences[start : start + _MESSAGES_IN_FLIGHT])
         return time.perf_counter() - began
+
+
+async def _read(url: str) -> float:
+    log = await open_log(url, PulsarSettings())
+    try:
+        began = time.perf_counter()
+        async for messages in log.read(start_of(log)):
+            _decode(each.payload for each in messages)
+        return time.perf_counter() - began
+    finally:
+        await log.close()
+
+
+def _decode(payloads: Iterable[bytes]) -> None:
+    for payload in payloads:
+        for event in EventSequence.FromString(payload).events:
+            getattr(event, event.WhichOneof("event")).job_id  # noqa: B018 - reading it is the work
 
 
 async def _fold(url: str, jobs: int) -> float:
@@ -156,9 +175,7 @@ def _bare_read(url: str, messages: int) -> float:
     with _bare_client(url) as (client, topic):
         began = time.perf_counter()  # A reader begins to fetch as it is made.
         reader = client.create_reader(topic, pulsar.MessageId.earliest)
-        for _ in range(messages):
-            for event in EventSequence.FromString(reader.read_next(30_000).data()).events:
-                getattr(event, event.WhichOneof("event")).job_id  # noqa: B018 - reading it is the work
+        _decode(reader.read_next(30_000).data() for _ in range(messages))
         return time.perf_counter() - began
 
 
