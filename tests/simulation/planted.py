@@ -21,8 +21,16 @@ from armada_py.state import fold, snapshot
 from armada_py.views.store import Views
 from ingesters import runs
 from tests.simulation import faults
+from tests.simulation.weather import Link
 
-_OUTAGES = (faults.isolation, faults.pause)
+
+def _workers_cut_off(world, _host):
+    for host in (each for each in world.hosts if each.programs and not each.leads):
+        for link in Link:
+            world.weather.cut(host, link, 2 * max(world.terms_s))
+
+
+_OUTAGES = (_workers_cut_off,) * 2
 
 
 class Bug(NamedTuple):
@@ -66,7 +74,7 @@ BUGS = {
     "leases expire early": Bug(
         Liveness._status, "+ self._lease_timeout_s", "+ self._lease_timeout_s / 2", "invariant 7", _OUTAGES
     ),
-    "the keeper kills late": Bug(Agent._renew_until_lapse, "* _KILL_BY", "* 1.5", "invariant 7", _OUTAGES),
+    "the keeper kills late": Bug(Agent._renew_until_lapse, "* _KILL_BY", "* 2", "invariant 7", _OUTAGES),
     "an at-most-once job starts unannounced": Bug(
         Runs._launch, "lease.assigned or not lease.at_most_once", "True", "invariant 7"
     ),
