@@ -91,11 +91,12 @@ def cancelled_by(stop: asyncio.Future[int]) -> Iterator[None]:
 
 def _invite(http: HttpPort, folder: DataFolder, *, signs_in: bool) -> None:
     """The link is a secret, for a person. It is left out of logs that are written for a machine to collect."""
+    url = http.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")  # Browsers refuse those.
     if signs_in and not logs.are_json():
         with contextlib.suppress(OSError):
-            remark(f"Open the dashboard: {http.dashboard.link(http.url, folder.token())}")
+            remark(f"Open the dashboard: {http.dashboard.link(url, folder.token())}")
     else:
-        logs.info("serving the dashboard", url=http.url)
+        logs.info("serving the dashboard", url=url)
 
 
 def _announce(running: Running, settings: Settings, folder: DataFolder, http_url: str) -> None:

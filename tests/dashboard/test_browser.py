@@ -106,6 +106,15 @@ def test_a_new_user_sees_a_first_job_arrive_and_is_told_when_the_server_goes(ope
         expect(states(page)).to_have_text(["failed"])
 
 
+def test_over_tls_the_session_is_never_sent_in_the_clear(open_page, tmp_path):
+    with serving(tmp_path, "--cpus", 0, "--tls") as server:
+        page = open_page(link_of(server), "/nodes", ignore_https_errors=True)
+        expect(page.get_by_text("No nodes yet")).to_be_visible()
+        assert [each["secure"] for each in page.context.cookies() if "session" in each["name"]] == [True]
+        press(page, "Sign out")
+        expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
 def test_a_search_is_made_with_the_controls_and_kept_in_the_url(visit, client, parked):
     specs = [JobSpec("true", name=f"fit-{n}", priority=9 - n, annotations={"team": "ab"[n % 2]}) for n in range(5)]
     client.submit_many([*specs, JobSpec("true", name="other")], queue=parked)

@@ -17,6 +17,7 @@ from tests.commands import armada
 from tests.dashboard.browsing import Visitor
 from tests.histories import absurd, plausible
 from tests.replay.tapes import tape_of
+from tests.views.test_search import varied
 
 
 @contextlib.asynccontextmanager
@@ -42,6 +43,17 @@ async def test_each_moment_is_as_replay_has_it_whichever_came_before(monkeypatch
             assert shown == Counter(moment.counts)
         assert (await asyncio.to_thread(visitor.post, "/act", action="cancel", jobs=page.job_ids[0])).status == 400
         assert (await asyncio.to_thread(visitor.get, "/", at="-1")).status == 400
+
+
+async def test_the_charts_count_live_and_ended_jobs_alike():
+    tape = tape_of(varied().messages)
+    async with visiting(tape) as (recording, visitor):
+        page = await asyncio.to_thread(visitor.get, "/", window="24h")
+        last_s = recording.recording.end_ns // 10**9 // 1440 * 1440
+    shown = [int(each) for each in re.findall(r'class="column"[^>]*><title>[^<]*: (\d+)</title>', page.text)]
+    counts = [Moment(tape, f"{last_s - back * 1440 + 1439}.999999999").counts for back in range(59, -1, -1)]
+    assert shown == [each["queued"] + each["leased"] for each in counts] + [each["running"] for each in counts]
+    assert len(set(shown)) > 9
 
 
 async def test_a_trimmed_log_shows_the_jobs_that_were_live_at_its_start():
