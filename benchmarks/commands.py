@@ -57,4 +57,4 @@ def _environment() -> dict[str, str]:
     """Without the user's own settings, which could send a benchmark's jobs to a real cluster."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("ARMADA_")}
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package is compiled, and a checkout should be too.
-    return kept | {"ARMADA_LOG_LEVEL": "warning"}
+    return kept | {"ARMADA_LOG_LEVEL": "warning", "ARMADA_LOG_FORMAT": "json"}  # With text, a server prints a link.

@@ -111,7 +111,7 @@ def _charged(stack: str) -> tuple[str, str] | None:
         if ours := _OURS.fullmatch(file):
             return ("imports", "") if function == "<module>" else (f"`{ours[1]}`", function.partition(".<locals>")[0])
         if overhead := next((name for end, name in _OVERHEADS.items() if file.endswith(end)), None):
-            return overhead, ""
+            return overhead, "" if overhead == "imports" else frames[-1]["function"]
         if "/benchmarks/" in file:
             return None
     return None

@@ -1,8 +1,9 @@
-"""Submitting 100,000 jobs in batches of 1,000 to a new server with no worker, against HyperQueue.
+"""Submitting 100,000 jobs in batches of 1,000 to a new `armada up` with no worker, against HyperQueue.
 
 Both clients describe each job by itself, in Python, and the clock covers that. Ours returns once a batch is synced to
 the log, while `armada up` also folds the jobs, rules on them and writes their rows. `armada server` alone shows what
-the API takes where the scheduler and the ingesters have other cores. There are three rounds.
+the API takes where the scheduler and the ingesters have other cores. The jobs are also sent as one array. HyperQueue's
+Python client has no arrays, so that row is not like with like and has no target. There are three rounds.
 """
 
 import contextlib
@@ -12,8 +13,8 @@ from collections.abc import Iterator
 
 from armada_py import Client, JobSpec
 from benchmarks.commands import daemon, scratch_folder
-from benchmarks.peers.calling import HYPERQUEUE, Peer
-from benchmarks.peers.work import commands_of
+from benchmarks.peers.calling import HYPERQUEUE
+from benchmarks.peers.work import TRUE, commands_of
 from benchmarks.profiling import timed
 from benchmarks.report import Result, main, scaled
 from benchmarks.turns import Series, in_turns, of_peers
@@ -21,17 +22,27 @@ from benchmarks.turns import Series, in_turns, of_peers
 
 def measure(scale: float) -> Iterator[Result]:
     batches, size = batches_of(100_000, scale)
-    for kind, roles in (("equal", ["up", "server"]), ("differing", ["up"])):
-        work = (batches, size, kind == "differing")
-        ours = [Series(role, functools.partial(_rate, role, *work)) for role in roles]
-        peers = of_peers([HYPERQUEUE], functools.partial(_rate_of_peer, work))
-        in_turns(3, scale, *ours, *peers.values())
-        if theirs := peers.get(HYPERQUEUE):
-            theirs.name += f", {kind} commands"
-        for each in ours:
-            what = f"{batches * size:,} {kind} commands to `armada {each.name}`"
-            bar = f"armada {each.name}, {kind} commands"
-            yield each.result(what, "jobs/s", theirs, at_least=1 if theirs and each.name == "up" else None, bar=bar)
+    jobs = batches * size
+    equal, differing = (batches, size, False), (batches, size, True)
+    up, server = (Series(role, functools.partial(_rate, role, *equal)) for role in ("up", "server"))
+    array = Series("array", lambda: _rate_of_array(jobs))
+    theirs = _in_turns_with_peer(scale, equal, up, server, array)
+    target = 1 if theirs else None
+    yield up.result(f"{jobs:,} equal commands", "jobs/s", theirs, at_least=target, bar="armada up, equal commands")
+    yield server.result("the same to `armada server` alone", "jobs/s", theirs, bar="armada server, equal commands")
+    yield array.result("the same as one array", "jobs/s", theirs)
+    up = Series("up", lambda: _rate("up", *differing))
+    theirs = _in_turns_with_peer(scale, differing, up)
+    bar = "armada up, differing commands"
+    yield up.result(f"{jobs:,} differing commands", "jobs/s", theirs, at_least=target, bar=bar)
+
+
+def _in_turns_with_peer(scale: float, work: tuple[int, int, bool], *ours: Series) -> Series | None:
+    peers = of_peers([HYPERQUEUE], lambda peer: float(peer.call("queue", *work)[0]))
+    in_turns(3, scale, *ours, *peers.values())
+    if theirs := peers.get(HYPERQUEUE):
+        theirs.name += f", {'differing' if work[2] else 'equal'} commands"
+    return theirs
 
 
 def batches_of(jobs: int, scale: float) -> tuple[int, int]:
@@ -62,8 +73,14 @@ def _rate(role: str, batches: int, size: int, differ: bool) -> float:
     return batches * size / elapsed
 
 
-def _rate_of_peer(work: tuple[int, int, bool], peer: Peer) -> float:
-    return float(peer.call("queue", *work)[0])
+def _rate_of_array(jobs: int) -> float:
+    with _new_server("up") as client:
+        client.submit([TRUE])
+        began = time.perf_counter()
+        client.submit_many([JobSpec([TRUE], array=jobs)], progress=False)
+        elapsed = time.perf_counter() - began
+        await_queued(client, jobs + 1)
+    return jobs / elapsed
 
 
 @contextlib.contextmanager

@@ -131,7 +131,7 @@ def test_a_sample_is_charged_to_the_innermost_function_of_the_product():
     assert profiling.summary(collections.Counter(stacks)).splitlines()[-3:] == [
         "| 60% | `state/fold.py` | `fold` 60% |",
         "| 30% | `ingesters/jobs.py` | `rows` 30% |",
-        "| 10% | asyncio's loop |  |",
+        "| 10% | asyncio's loop | `Handle._run` 10% |",
     ]
 
 
