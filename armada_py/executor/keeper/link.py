@@ -11,7 +11,7 @@ from armada_py.executor.keeper import files
 from armada_py.executor.keeper.messages import PROTOCOL_VERSION, Refusal, Report, Request, Welcome, frame, take_frames
 
 _READ_BYTES = 1 << 16
-_GATHER_S = 0.015
+_GATHER_S = 0.025
 """News that frees no room is gathered for this long, so that many short runs share a commit and a round."""
 
 
