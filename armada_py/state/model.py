@@ -135,6 +135,11 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     """How many have been asked for."""
 
     @property
+    def seated_ns(self) -> int:
+        """From when it had its room, or 0 if it was leased ahead and never had its turn."""
+        return self.pending_ns if self.follows else self.leased_ns
+
+    @property
     def lane(self) -> Lane:
         return (self.executor, self.node), self.follows or self.id
 

@@ -10,6 +10,7 @@ from armada_py.state.failures import error_for
 from armada_py.state.states import Cause
 from tests.histories import Cluster, configured, registered, restored, submit, submits
 from tests.replay.tapes import tape_of
+from tests.replay.test_simulation import replay_of
 
 MS = 1_000_000
 
@@ -27,7 +28,7 @@ def busy(jobs=400, *, takes_leases_ahead=True, control=(), **spec):
 def run_next(cluster, count=1, length_ns=MS):
     """The executor gets through so many runs before the scheduler hears of any."""
     for job, run in cluster.live_runs[:count]:
-        cluster.about(job, build.run_running(job.id, run.id))
+        cluster.about(job, build.run_assigned(job.id, run.id), build.run_running(job.id, run.id))
         cluster.now_ns += length_ns
         cluster.about(job, build.run_succeeded(job.id, run.id))
     cluster.settle()
@@ -163,6 +164,15 @@ def test_a_job_that_is_cancelled_while_it_waits_in_a_lane_ends_with_no_run():
     hand_back(cluster, job, run)
     cluster.settle()
     assert (job.state, job.runs) == ("cancelled", ())
+
+
+def test_figures_and_what_if_count_a_run_from_its_turn(tmp_path):
+    cluster = busy(100)
+    while cluster.live_runs:
+        run_next(cluster, 3)
+    assert sum(bool(job.runs[0].follows) for job in cluster.jobs.values()) > 50
+    for figures in replay_of(cluster.messages, tmp_path).what_if({}).figures.values():
+        assert (figures.span_s, figures.use["cpu"]) == pytest.approx((0.1, 1), rel=0.01)
 
 
 def test_verifying_finds_a_lease_that_follows_a_smaller_run():

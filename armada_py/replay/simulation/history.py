@@ -110,9 +110,8 @@ class Observer:
         return found
 
     def _span_ns(self, run: Run) -> tuple[int, int]:
-        """A run that was leased ahead has its room only from its turn."""
         end_ns = self._changed_ns if run.live else run.ended_ns
-        start_ns = (run.pending_ns or end_ns) if run.follows else run.leased_ns
+        start_ns = end_ns if run.follows and not run.seated_ns else run.seated_ns
         return start_ns, max(start_ns, end_ns)
 
     def _life(self, job: Job) -> Life:

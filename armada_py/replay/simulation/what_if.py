@@ -126,7 +126,7 @@ class Replayed:
             self._attempts[job.id] = attempts
         requirements = job.shape.terms.requirements
         self._lengths[requirements] += (
-            max(run.ended_ns - run.leased_ns, 0) for run in whole if run.leased_ns and not run.ending
+            max(run.ended_ns - run.seated_ns, 0) for run in whole if run.seated_ns and not run.ending
         )
         if not (whole and (whole[-1].state is RunState.SUCCEEDED or (whole[-1] is job.runs[-1] and job.state.ended))):
             self._unfinished.append((job.id, requirements, max(map(self._length_ns, runs), default=0)))
@@ -134,7 +134,7 @@ class Replayed:
     def _length_ns(self, run: Run) -> int:
         """As much of it as lies in the log."""
         until_ns = self._end_ns if run.live else run.ended_ns
-        return max(until_ns - max(run.leased_ns, self._start_ns), 0) if run.leased_ns else 0
+        return max(until_ns - max(run.seated_ns, self._start_ns), 0) if run.seated_ns else 0
 
     def _resubmitted(self, job: Job) -> Arrival:
         """Those that waited come an instant later, so that those that ran have their room again."""
@@ -202,6 +202,7 @@ class Replayed:
                 yield self._setup.configured(config_from(event.schedulerConfigured.config_json))
             elif kind == "executorRegistered" and not self._setup.nodes:
                 event.executorRegistered.instance = ""
+                event.executorRegistered.takes_leases_ahead = False  # Here a run starts the moment that room is free.
                 yield event
             elif kind == "nodesChanged" and not self._setup.nodes:
                 event.nodesChanged.instance = ""
