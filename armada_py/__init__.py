@@ -27,20 +27,37 @@ if TYPE_CHECKING:
     from armada_py.replay.moments import Moment
     from armada_py.replay.simulation.results import Outcomes
     from armada_py.replay.verify import Verification
+    from armada_py.spec.health import HealthCheck
     from armada_py.spec.job import JobSpec
+    from armada_py.spec.services import Role, ServiceSpec
     from armada_py.state.states import JobState, RunState
     from armada_py.views.answers import Explanation, Preview, ShareInfo
     from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
+    from armada_py.views.workloads import (
+        Capacity,
+        DeploymentInfo,
+        Endpoint,
+        Prices,
+        QuotaInfo,
+        RoleInfo,
+        ServiceInfo,
+        StoreInfo,
+        UsageInfo,
+    )
 
 __all__ = [
     "ArmadaError",
     "AsyncClient",
     "AsyncJobHandle",
     "AuthenticationError",
+    "Capacity",
     "Client",
     "ClusterExecutor",
+    "DeploymentInfo",
+    "Endpoint",
     "EventInfo",
     "Explanation",
+    "HealthCheck",
     "InvalidInputError",
     "JobError",
     "JobFuture",
@@ -58,14 +75,22 @@ __all__ = [
     "Outcomes",
     "PermissionDeniedError",
     "Preview",
+    "Prices",
     "QueueInfo",
+    "QuotaInfo",
     "Replay",
+    "Role",
+    "RoleInfo",
     "RunInfo",
     "RunState",
+    "ServiceInfo",
+    "ServiceSpec",
     "ShareInfo",
     "StorageError",
+    "StoreInfo",
     "Submitter",
     "UnavailableError",
+    "UsageInfo",
     "Verification",
     "simulate",
 ]
@@ -75,6 +100,8 @@ _HOMES = (
     "errors",
     "state.states",
     "spec.job",
+    "spec.services",
+    "views.workloads",
     "views.answers",
     "views.info",
     "api.calls",

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from armada_py.events import EventSequence
 from armada_py.events.build import NS_PER_S
 from armada_py.state.fold import Folded, time_of
-from armada_py.state.states import LIVE_JOB_STATES
 from armada_py.views.projection import Projection, Write
+from armada_py.views.rows import ended_jobs
 from armada_py.views.tables import TIMELINE, TIMELINE_COUNTS, TIMELINE_MIGRATIONS, TIMELINE_STEPS_S
 
 _Tally = Counter[tuple[int, str, str, str]]
@@ -28,8 +28,8 @@ def project(batch: Sequence[Folded]) -> Iterator[Write]:
 
 
 def _ends(batch: Sequence[Folded]) -> Iterator[tuple[int, str, str, str]]:
-    """A job's runs count once it has ended: that is the one change which lies in just one batch."""
-    for job in {job for folded in batch for job in folded.changes if job.state not in LIVE_JOB_STATES}:
+    """A job's runs count once it has ended."""
+    for job in ended_jobs(batch):
         queue = job.job_set.queue
         yield job.changed_ns // NS_PER_S, queue, job.ending.cause.value if job.ending else "", job.state
         for run in job.runs:

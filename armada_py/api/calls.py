@@ -124,6 +124,7 @@ class Cancel(Call[Outcome], frozen=True):
     reason: str = ""
     within: tuple[str, str] | None = None
     """A queue and job set, outside which an id counts as unknown."""
+    hurry: bool = False
 
 
 class Reprioritize(Call[Outcome], frozen=True):
@@ -145,6 +146,7 @@ class CancelJobSet(Call[int], frozen=True):
     job_set: str
     states: tuple[JobState, ...] = ()
     reason: str = ""
+    hurry: bool = False
 
 
 class ReprioritizeJobSet(Call[int], frozen=True):
@@ -290,6 +292,9 @@ class ReadOutput(Stream[OutputPage], frozen=True):
     attempt: int | None = None
     offset: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)] = 0
     follow: bool = False
+    tail: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    since_ns: int = 0
+    """These two cut what the first run has written so far."""
 
     def after(self, answer: OutputPage) -> Self:
-        return msgspec.structs.replace(self, attempt=answer.attempt, offset=answer.next_offset)
+        return msgspec.structs.replace(self, attempt=answer.attempt, offset=answer.next_offset, tail=None, since_ns=0)

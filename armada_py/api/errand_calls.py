@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from armada_py.api.blob_calls import Piece
-from armada_py.api.calls import Call, R, Stream
+from armada_py.api.calls import Call, Stream
 from armada_py.api.executor_calls import Identity
 
 MAX_OUTPUT_BYTES = 256 << 20
@@ -49,23 +49,29 @@ class RunErrand(Stream[ErrandPage], frozen=True):
         return None
 
 
-class _OfExecutor(Call[R], frozen=True):
+class TakeErrand(Call[Errand | None], frozen=True):
+    """Only the first to ask gets it, so it never runs twice."""
+
     who: Identity
     job_id: str
     run_id: str
     errand_id: ErrandId
 
 
-class TakeErrand(_OfExecutor[Errand | None], frozen=True):
-    """Only the first to ask gets it, so it never runs twice."""
-
-
-class GetErrandInput(_OfExecutor[bytes | None], frozen=True):
+class GetErrandInput(Call[bytes | None], frozen=True):
+    who: Identity
+    job_id: str
+    run_id: str
+    errand_id: ErrandId
     number: Annotated[int, msgspec.Meta(ge=0, le=1 << 20)]
 
 
-class PutErrandOutput(_OfExecutor[bool], frozen=True):
+class PutErrandOutput(Call[bool], frozen=True):
     """Pages count from 1. Answers whether the caller is still there."""
 
-    number: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)]
+    who: Identity
+    job_id: str
+    run_id: str
+    errand_id: ErrandId
+    number: Annotated[int, msgspec.Meta(ge=0, le=1 << 30)]
     page: ErrandPage

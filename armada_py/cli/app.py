@@ -8,15 +8,19 @@ import typer
 
 from armada_py import logs
 from armada_py.cli import (
+    accounts,
     armadactl,
     daemons,
+    deploying,
     executors,
     inspecting,
     queues,
+    reaching,
     records,
     replaying,
     reports,
     run,
+    services,
     steering,
     submit,
     tokens,
@@ -90,6 +94,13 @@ def _build() -> typer.Typer:
         steering.cancel,
         steering.reprioritize,
         steering.preempt,
+        reaching.restart,
+        reaching.resize,
+        reaching.execute,
+        reaching.cp,
+        deploying.deploy,
+        deploying.capacity,
+        accounts.usage,
         inspecting.nodes,
         executors.status,
         tokens.whoami,
@@ -106,25 +117,41 @@ def _build() -> typer.Typer:
         armadactl.docs,
     )
     for command in commands:
-        root.command()(command)
+        root.command("exec" if command is reaching.execute else None)(command)
     groups: dict[str, tuple[str, dict[str, Any]]] = {
         "get": (
-            "Show queues, tokens, a job or a scheduling report.",
+            "Show queues, services, stores, quotas, prices, tokens, a job or a scheduling report.",
             {
                 "tokens": tokens.show_all,
                 "queues": queues.show_all,
                 "queue": queues.show,
                 "job": inspecting.job,
+                "services": services.show_all,
+                "service": services.show,
+                "stores": deploying.stores,
+                "quota": accounts.show_quotas,
+                "quotas": accounts.show_quotas,
+                "prices": accounts.prices,
                 "scheduling-report": reports.scheduling,
                 "queue-report": reports.queue,
                 "job-report": reports.job,
             },
         ),
         "create": ("Create queues, or a token.", {"queue": queues.create, "token": tokens.create}),
+        "service": (
+            "Keep replicas alive, and roll them to new versions.",
+            {
+                each.__name__: each
+                for each in (services.apply, services.scale, services.rollback, services.wait, services.endpoints)
+            }
+            | {"delete": services.delete},
+        ),
+        "set": ("Set a quota, or the spot rate.", {"quota": accounts.set_quota, "spot-rate": accounts.set_spot_rate}),
+        "check": ("Check a job file against the quotas.", {"quota": accounts.check_quota}),
         "update": ("Change a queue.", {"queue": queues.update}),
         "delete": (
-            "Delete a queue, remove an executor, or revoke a token.",
-            {"queue": queues.delete, "token": tokens.revoke, "executor": executors.delete},
+            "Delete a queue or a service, remove an executor, or revoke a token.",
+            {"queue": queues.delete, "service": services.delete, "token": tokens.revoke, "executor": executors.delete},
         ),
         "cordon": (
             "Keep queues or an executor from starting jobs.",

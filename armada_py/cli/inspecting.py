@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from armada_py.cli.options import Data, Format, JobSet, Output, Queue, States, Url, split_commas
+from armada_py.cli.options import Data, Format, JobSet, Output, Queue, States, Timeout, Url, seconds_in, split_commas
 from armada_py.cli.queues import QueueChoice
-from armada_py.errors import InvalidInputError, NotFoundError
+from armada_py.errors import NotFoundError
 from armada_py.text import duration, printable, quoted, size
 
 _TABLE_LIMIT = 1000
@@ -72,6 +72,10 @@ def job(job_id: JobId, output: Output = Format.TEXT, data: Data = None, url: Url
         print(printable(f"job {info.job_id} ({printing.label(info)}) {fate(info)}"))
         print(printable(f"queue {quoted(info.queue)}, job set {quoted(info.job_set)}, priority {info.priority}"))
         print(printable(f"submitted {printing.local_time(info.submitted)} by {info.owner}: {shlex.join(info.command)}"))
+        if info.workflow_state:
+            print(printable(f"workflow {info.workflow_state}"))
+        if info.ports:
+            print(printable("ports " + ", ".join(f"{name}={port}" for name, port in info.ports.items())))
         rows = [
             (
                 *(run.attempt, run.state, run.node, run.exit_code, printing.local_time(run.started)),
@@ -91,7 +95,7 @@ def job(job_id: JobId, output: Output = Format.TEXT, data: Data = None, url: Url
 def wait(
     queue: QueueName,
     job_set: JobSetName,
-    timeout: Annotated[str | None, typer.Option(metavar="S", help="Give up after this long, such as 90 or 5m.")] = None,
+    timeout: Timeout = None,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
@@ -106,15 +110,11 @@ def wait(
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import label, print_json, remark, tally
     from armada_py.cli.screen import Screen
-    from armada_py.spec.quantities import parse_seconds
     from armada_py.state.states import JobState
     from armada_py.supervision import supervising
     from armada_py.views.info import fate
 
-    try:
-        timeout_s = None if timeout is None else parse_seconds(timeout)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--timeout: {error}") from None
+    timeout_s = seconds_in("--timeout", timeout)
     failed = tuple(state for state in JobState if state.ended and state is not JobState.SUCCEEDED)
 
     async def follow(api: calls.Api) -> int:
@@ -181,6 +181,10 @@ def logs(
     job_id: JobId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="Which run. By default the last.")] = None,
+    tail: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the last N lines so far.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only from then on, such as 10m or 2027-03-01T22:00.")
+    ] = None,
     output: Output = Format.TEXT,
     data: Data = None,
     url: Url = None,
@@ -192,12 +196,14 @@ def logs(
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import as_json
     from armada_py.cli.screen import write_output
+    from armada_py.client.arguments import reading_output
 
+    request = reading_output(job_id.lower(), attempt, tail, since, follow=follow)
     names = {1: "stdout", 2: "stderr"}
     decoders = {number: codecs.getincrementaldecoder("utf-8")("replace") for number in names}
 
     async def show(api: calls.Api) -> None:
-        async for page in api.stream(calls.ReadOutput(job_id.lower(), attempt, follow=follow)):
+        async for page in api.stream(request):
             if output is Format.TEXT:
                 write_output(sys.stdout, b"".join(chunk for _, chunk in page.frames))
                 continue

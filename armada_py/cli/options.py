@@ -69,6 +69,24 @@ Gpus = Annotated[
 ]
 
 
+Cpu = Annotated[str | None, typer.Option("--cpu", metavar="Q", help="CPUs for a job, such as 2 or 500m.")]
+JobMemory = Annotated[str | None, typer.Option("--memory", metavar="Q", help="Memory for a job, such as 4Gi.")]
+Gpu = Annotated[str | None, typer.Option("--gpu", metavar="N", help="GPUs for a job.")]
+Resources = Annotated[list[str] | None, typer.Option("--resource", metavar="NAME=Q", help="Any other resource.")]
+Timeout = Annotated[
+    str | None, typer.Option("--timeout", metavar="S", help="Give up after this long, such as 90 or 5m.")
+]
+
+
+def seconds_in(flag: str, text: str | None) -> float | None:
+    from armada_py.spec.quantities import parse_seconds
+
+    try:
+        return None if text is None else parse_seconds(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{flag}: {error}") from None
+
+
 def split_commas(values: list[str] | None) -> list[str]:
     return [word.strip() for value in values or () for word in value.split(",")]
 

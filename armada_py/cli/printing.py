@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from armada_py.spec.quantities import STORAGE
 from armada_py.state.states import JobState
 from armada_py.text import command_line, duration, printable, size
 from armada_py.views.info import JobInfo, NodeInfo, QueueInfo
@@ -65,7 +66,8 @@ def print_nodes(nodes: Iterable[NodeInfo]) -> None:
     rows = []
     for node in nodes:
         taken, capacity = amounts(node.allocated), amounts(node.capacity)
-        use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in capacity)
+        shown = [each for each in capacity if not each.startswith(STORAGE) or taken[each] != "0"]
+        use = ", ".join(f"{resource} {taken[resource]}/{capacity[resource]}" for resource in shown)
         labels, taints = ",".join(map("=".join, node.labels.items())), ",".join(node.taints)
         rows.append(
             (node.name, node.executor, node.pool, node.status, node.runs, use, labels, taints, node.cordon_reason)

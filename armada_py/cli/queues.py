@@ -1,5 +1,6 @@
 """The queue verbs."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
@@ -10,6 +11,7 @@ from armada_py.text import printable
 
 if TYPE_CHECKING:
     from armada_py.api.calls import Api, PutQueue
+    from armada_py.api.workload_calls import SetQuota
     from armada_py.views.info import QueueInfo
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
@@ -119,6 +121,7 @@ def create_from_file(
     import msgspec
 
     from armada_py.api.armada_queues import put_request
+    from armada_py.api.workload_calls import SetQuota
     from armada_py.cli.printing import remark
     from armada_py.spec.queue_files import load_queue_file
 
@@ -133,7 +136,8 @@ def create_from_file(
         )
         for each in queues
     ]
-    return _put(requests, "Created", output, data, url)
+    quotas = [SetQuota(each.queue.name, dict(each.quota)) for each in queues if each.quota is not None]
+    return _put(requests, "Created", output, data, url, quotas)
 
 
 def update(
@@ -260,7 +264,14 @@ def show(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url =
     return None
 
 
-def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None, url: str | None) -> None:
+def _put(
+    requests: list["PutQueue"],
+    verb: str,
+    output: Format,
+    data: str | None,
+    url: str | None,
+    quotas: Sequence["SetQuota"] = (),
+) -> None:
     from armada_py.api import calls
     from armada_py.api.operator_calls import CheckPuts
     from armada_py.cli.connecting import with_api
@@ -273,6 +284,8 @@ def _put(requests: list["PutQueue"], verb: str, output: Format, data: str | None
             await api.call(request)
             if output is Format.TEXT:
                 print(f"{verb} queue {printable(request.name)}")
+        for quota in quotas:
+            await api.call(quota)
         if output is Format.JSON:
             names = {request.name for request in requests}
             print_json([queue for queue in await api.call(calls.ListQueues()) if queue.name in names])

@@ -79,6 +79,19 @@ def run(
         list[str] | None, _option("KEY[=VALUE]", "A taint that its node may have.", "--tolerate")
     ] = None,
     avoid_nodes: Annotated[list[str] | None, _option("NODE,...", "Nodes not to run on.", "--avoid-nodes")] = None,
+    directive: Annotated[
+        list[str] | None, _option("LINE", "A #DW line, for storage and staging.", "--directive")
+    ] = None,
+    port: Annotated[list[str] | None, _option("NAME", "A free port, given in ARMADA_PORT_NAME.", "--port")] = None,
+    after_start: Annotated[str | None, _option("COMMAND", "Run it once the job has started.", "--after-start")] = None,
+    before_stop: Annotated[str | None, _option("COMMAND", "Run it before the job is stopped.", "--before-stop")] = None,
+    spot: Annotated[bool, _option("", "Run on spot capacity, which can be reclaimed.", "--spot")] = False,
+    spot_price_limit: Annotated[
+        float | None, _option("P", "The same, for at most this price an hour.", "--spot-price-limit")
+    ] = None,
+    spot_protection: Annotated[
+        str | None, _option("S", "For how long it is not reclaimed. By default 1h.", "--spot-protection")
+    ] = None,
     name: Annotated[str | None, _option("TEXT", "A name to list the job under.", "--name")] = None,
     image: Annotated[str | None, _option("IMAGE", "Run it in this image, on Kubernetes.", "--image")] = None,
     env: Annotated[list[str] | None, _option("NAME[=VALUE]", "A variable. It is stored on the log.", "--env")] = None,
@@ -124,6 +137,13 @@ def run(
         "timeout": timeout,
         "priority": priority,
         "priority_class": priority_class,
+        "directives": directive or None,
+        "ports": split_commas(port) or None,
+        "after_start": after_start,
+        "before_stop": before_stop,
+        "spot": (spot and spot_price_limit is None) or None,
+        "spot_price_limit": spot_price_limit,
+        "spot_protection": spot_protection,
         "name": name,
         "image": image,
         "env": _environment(env) or None,

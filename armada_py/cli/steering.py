@@ -42,6 +42,7 @@ def cancel(
     ],
     state: LiveStates = None,
     reason: Reason = "",
+    hurry: Annotated[bool, typer.Option("--hurry", help="Tear storage down without staging data out.")] = False,
     priority_classes: sweeping.Classes = None,
     all_priority_classes: sweeping.AllClasses = False,
     queues: sweeping.Queues = None,
@@ -68,16 +69,18 @@ def cancel(
     sweep = sweeping.Sweep(
         priority_classes, all_priority_classes, queues, pools, executor, match_labels, inverse, only_cordoned, dry_run
     )
+    if sweep.applies_to(words) and hurry:
+        raise InvalidInputError("--hurry goes with jobs or a job set")
     if sweep.applies_to(words):
         outcome = _swept(CancelWhere, sweep, words, states_of(split_commas(state)), reason, data, url)
-        return _report("cancellation", outcome, output, dry_run)
+        return report("cancellation", outcome, output, dry_run)
     job_ids, within = _choose(words)
     if within and not job_ids:
-        request = calls.CancelJobSet(*within, states_of(split_commas(state)), reason)
+        request = calls.CancelJobSet(*within, states_of(split_commas(state)), reason, hurry)
         return _report_set("cancellation", call(url, data, request), within, output)
     if state:
         raise InvalidInputError("--state goes with a job set: armada cancel job-set QUEUE JOB_SET --state STATE")
-    return _report("cancellation", call(url, data, calls.Cancel(job_ids, reason, within)), output)
+    return report("cancellation", call(url, data, calls.Cancel(job_ids, reason, within, hurry)), output)
 
 
 def reprioritize(
@@ -102,7 +105,7 @@ def reprioritize(
     what = f"priority {priority:g}"
     if within and not job_ids:
         return _report_set(what, call(url, data, calls.ReprioritizeJobSet(*within, priority)), within, output)
-    return _report(what, call(url, data, calls.Reprioritize(job_ids, priority, within)), output)
+    return report(what, call(url, data, calls.Reprioritize(job_ids, priority, within)), output)
 
 
 def preempt(
@@ -134,14 +137,14 @@ def preempt(
         priority_classes, all_priority_classes, queues, pools, executor, match_labels, inverse, only_cordoned, dry_run
     )
     if sweep.applies_to(words):
-        return _report("preemption", _swept(PreemptWhere, sweep, words, (), reason, data, url), output, dry_run)
+        return report("preemption", _swept(PreemptWhere, sweep, words, (), reason, data, url), output, dry_run)
     if words[0] == "job" and len(words) == 5:
         *words, reason = words
     job_ids, within = _choose(words)
     if not job_ids:
         raise InvalidInputError("a job set cannot be preempted. Name its jobs, or use `armada cancel job-set`")
     outcome = call(url, data, calls.Preempt(job_ids, reason, within))
-    _report("preemption", outcome, output)
+    report("preemption", outcome, output)
     raise typer.Exit(int(bool(outcome.skipped)))
 
 
@@ -180,7 +183,7 @@ def _choose(words: list[str]) -> _Chosen:
             return _Chosen([job_id.lower() for job_id in words], None)
 
 
-def _report(what: str, outcome: "Outcome", output: Format, dry_run: bool = False) -> None:
+def report(what: str, outcome: "Outcome", output: Format, dry_run: bool = False) -> None:
     from armada_py.cli.printing import print_json, remark
 
     for job_id, why in outcome.skipped.items():

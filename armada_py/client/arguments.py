@@ -8,9 +8,11 @@ from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
+from armada_py.api.calls import ReadOutput
 from armada_py.errors import InvalidInputError
 from armada_py.spec.limits import as_limits
-from armada_py.spec.values import as_number, check_text, wrong_type
+from armada_py.spec.planning import as_moment, nanoseconds_of
+from armada_py.spec.values import MAX_UINT32, as_int, as_mapping, as_number, as_quantity, check_text, wrong_type
 from armada_py.state.states import JobState
 from armada_py.text import quoted, suggestion
 
@@ -118,3 +120,15 @@ def _plain(value: Any) -> object:
 
 def limits_of(limits: Mapping[str, float | str] | None) -> dict[str, str] | None:
     return None if limits is None else as_limits(limits, ("limits",))
+
+
+def quantities_of(resources: Mapping[str, float | str]) -> dict[str, str]:
+    return {name: as_quantity(amount, (name,)) for name, amount in as_mapping(resources, ("resources",)).items()}
+
+
+def reading_output(
+    job_id: str, attempt: int | None, tail: int | None, since: object, *, follow: bool = False
+) -> ReadOutput:
+    lines = None if tail is None else as_int(tail, ("tail",), 0, MAX_UINT32)
+    since_ns = 0 if since is None else nanoseconds_of(as_moment(since, ("since",), sign=-1))
+    return ReadOutput(job_id, attempt, follow=follow, tail=lines, since_ns=since_ns)

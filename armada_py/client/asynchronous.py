@@ -3,11 +3,13 @@
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from subprocess import CompletedProcess
 from typing import Any, Self
 
-from armada_py.api import calls
+from armada_py.api import calls, workload_calls
 from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
-from armada_py.client import home
+from armada_py.client import errands, home
 from armada_py.client.arguments import (
     JobRef,
     OutputStream,
@@ -16,9 +18,12 @@ from armada_py.client.arguments import (
     job_ids_of,
     limits_of,
     list_of,
+    quantities_of,
+    reading_output,
     states_of,
     states_to_cancel,
 )
+from armada_py.client.asynchronous_workloads import AsyncWorkloads
 from armada_py.client.listing import Listing
 from armada_py.client.operations import Operations
 from armada_py.client.progress import Progress, reporting
@@ -30,7 +35,7 @@ from armada_py.views.answers import Explanation, Preview
 from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
 
-class AsyncClient:
+class AsyncClient(AsyncWorkloads):
     """Talks to the server at `url`, or to the one running on the folder `data`.
 
     With neither, it takes `ARMADA_URL` and `ARMADA_TOKEN`, or `ARMADA_DATA`, or the folder of a plain `armada up`.
@@ -140,13 +145,18 @@ class AsyncClient:
             for event in page:
                 yield event
 
-    async def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
-        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
-        return await home.run(self._do.call(calls.Cancel(job_ids_of(jobs), reason)))
+    async def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "", *, hurry: bool = False) -> Outcome:
+        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing.
 
-    async def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
+        With `hurry`, their data is not staged out.
+        """
+        return await home.run(self._do.call(calls.Cancel(job_ids_of(jobs), reason, hurry=hurry)))
+
+    async def cancel_job_set(
+        self, queue: str, job_set: str, *, state: States = None, reason: str = "", hurry: bool = False
+    ) -> int:
         """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
-        return await home.run(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason)))
+        return await home.run(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason, hurry)))
 
     async def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
         """Lower runs first."""
@@ -224,22 +234,52 @@ class AsyncJobHandle:
         """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""
         return (await self._client.wait([self], timeout))[0]
 
-    async def output(self, *, stream: OutputStream = None, attempt: int | None = None) -> str:
-        """What its last run, or run number `attempt`, has written so far: both streams, or the one named."""
-        return await home.run(self._client._do.output(calls.ReadOutput(self.job_id, attempt), stream))
+    async def output(
+        self,
+        *,
+        stream: OutputStream = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        since: datetime | float | str | None = None,
+    ) -> str:
+        """What its last run, or run number `attempt`, has written so far: both streams, or the one named.
+
+        `tail` keeps the last lines of both streams. `since` is a time, or a length of time before now.
+        """
+        return await home.run(self._client._do.output(reading_output(self.job_id, attempt, tail, since), stream))
 
     def follow_output(self, *, stream: OutputStream = None) -> AsyncGenerator[bytes]:
         """Its output as it is written, until the job ends."""
         return home.iterate_async(self._client._do.output_chunks(calls.ReadOutput(self.job_id, follow=True), stream))
 
-    async def cancel(self, reason: str = "") -> Outcome:
-        return await self._client.cancel(self, reason)
+    async def cancel(self, reason: str = "", *, hurry: bool = False) -> Outcome:
+        return await self._client.cancel(self, reason, hurry=hurry)
 
     async def reprioritize(self, priority: float) -> Outcome:
         return await self._client.reprioritize(self, priority)
 
     async def preempt(self, reason: str = "") -> Outcome:
         return await self._client.preempt(self, reason)
+
+    async def restart(self) -> Outcome:
+        """Asks for its processes to be started again, in the room and with the storage that it has."""
+        return await home.run(self._client._do.call(workload_calls.Restart([self.job_id])))
+
+    async def resize(self, resources: Mapping[str, float | str]) -> None:
+        """Changes these amounts, such as `{"cpu": 2, "memory": "4Gi"}`, while it is queued."""
+        await home.run(self._client._do.call(workload_calls.Resize(self.job_id, quantities_of(resources))))
+
+    async def exec(self, command: errands.Command, *, stdin: bytes | str = b"") -> CompletedProcess[bytes]:
+        """Runs a command in the running job's environment and working folder. Its failure is not raised."""
+        return await home.run(errands.execute(self._client._do, self.job_id, command, stdin))
+
+    async def upload(self, source: errands.PathText, destination: errands.PathText) -> None:
+        """Copies a file or a folder into the running job, as `cp -r` would."""
+        await home.run(errands.upload(self._client._do, self.job_id, source, destination))
+
+    async def download(self, source: errands.PathText, destination: errands.PathText) -> None:
+        """Copies a file or a folder out of the running job."""
+        await home.run(errands.download(self._client._do, self.job_id, source, destination))
 
     def _repr_html_(self) -> str | None:
         return next((info._repr_html_() for info in self._client._do.glance([self])), None)

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from subprocess import CompletedProcess
 from typing import Any, Self
 
-from armada_py.api import calls
+from armada_py.api import calls, workload_calls
 from armada_py.api.calls import DEFAULT_JOB_SET, Outcome
-from armada_py.client import home
+from armada_py.client import errands, home
 from armada_py.client.arguments import (
     JobRef,
     OutputStream,
@@ -16,9 +18,12 @@ from armada_py.client.arguments import (
     job_ids_of,
     limits_of,
     list_of,
+    quantities_of,
+    reading_output,
     states_of,
     states_to_cancel,
 )
+from armada_py.client.blocking_workloads import Workloads
 from armada_py.client.listing import Listing
 from armada_py.client.operations import Operations
 from armada_py.client.progress import Progress, reporting
@@ -30,7 +35,7 @@ from armada_py.views.answers import Explanation, Preview
 from armada_py.views.info import EventInfo, JobInfo, JobSetInfo, NodeInfo, QueueInfo, RunInfo
 
 
-class Client:
+class Client(Workloads):
     """Talks to the server at `url`, or to the one running on the folder `data`.
 
     With neither, it takes `ARMADA_URL` and `ARMADA_TOKEN`, or `ARMADA_DATA`, or the folder of a plain `armada up`.
@@ -136,13 +141,18 @@ class Client:
         for page in home.iterate(self._do.stream(calls.ReadEvents(queue, job_set, after, follow))):
             yield from page
 
-    def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
-        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing."""
-        return home.wait(self._do.call(calls.Cancel(job_ids_of(jobs), reason)))
+    def cancel(self, jobs: JobRef | Iterable[JobRef], reason: str = "", *, hurry: bool = False) -> Outcome:
+        """Asks for the jobs to be cancelled. If an id is unknown, raises `NotFoundError` and changes nothing.
 
-    def cancel_job_set(self, queue: str, job_set: str, *, state: States = None, reason: str = "") -> int:
+        With `hurry`, their data is not staged out.
+        """
+        return home.wait(self._do.call(calls.Cancel(job_ids_of(jobs), reason, hurry=hurry)))
+
+    def cancel_job_set(
+        self, queue: str, job_set: str, *, state: States = None, reason: str = "", hurry: bool = False
+    ) -> int:
         """Cancels the set's live jobs, or those in `state`, and returns how many there were."""
-        return home.wait(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason)))
+        return home.wait(self._do.call(calls.CancelJobSet(queue, job_set, states_to_cancel(state), reason, hurry)))
 
     def reprioritize(self, jobs: JobRef | Iterable[JobRef], priority: float) -> Outcome:
         """Lower runs first."""
@@ -220,22 +230,52 @@ class JobHandle:
         """The job, once it has ended. Raises `TimeoutError`, and never for the job's failure."""
         return self._client.wait([self], timeout)[0]
 
-    def output(self, *, stream: OutputStream = None, attempt: int | None = None) -> str:
-        """What its last run, or run number `attempt`, has written so far: both streams, or the one named."""
-        return home.wait(self._client._do.output(calls.ReadOutput(self.job_id, attempt), stream))
+    def output(
+        self,
+        *,
+        stream: OutputStream = None,
+        attempt: int | None = None,
+        tail: int | None = None,
+        since: datetime | float | str | None = None,
+    ) -> str:
+        """What its last run, or run number `attempt`, has written so far: both streams, or the one named.
+
+        `tail` keeps the last lines of both streams. `since` is a time, or a length of time before now.
+        """
+        return home.wait(self._client._do.output(reading_output(self.job_id, attempt, tail, since), stream))
 
     def follow_output(self, *, stream: OutputStream = None) -> Generator[bytes]:
         """Its output as it is written, until the job ends."""
         return home.iterate(self._client._do.output_chunks(calls.ReadOutput(self.job_id, follow=True), stream))
 
-    def cancel(self, reason: str = "") -> Outcome:
-        return self._client.cancel(self, reason)
+    def cancel(self, reason: str = "", *, hurry: bool = False) -> Outcome:
+        return self._client.cancel(self, reason, hurry=hurry)
 
     def reprioritize(self, priority: float) -> Outcome:
         return self._client.reprioritize(self, priority)
 
     def preempt(self, reason: str = "") -> Outcome:
         return self._client.preempt(self, reason)
+
+    def restart(self) -> Outcome:
+        """Asks for its processes to be started again, in the room and with the storage that it has."""
+        return home.wait(self._client._do.call(workload_calls.Restart([self.job_id])))
+
+    def resize(self, resources: Mapping[str, float | str]) -> None:
+        """Changes these amounts, such as `{"cpu": 2, "memory": "4Gi"}`, while it is queued."""
+        home.wait(self._client._do.call(workload_calls.Resize(self.job_id, quantities_of(resources))))
+
+    def exec(self, command: errands.Command, *, stdin: bytes | str = b"") -> CompletedProcess[bytes]:
+        """Runs a command in the running job's environment and working folder. Its failure is not raised."""
+        return home.wait(errands.execute(self._client._do, self.job_id, command, stdin))
+
+    def upload(self, source: errands.PathText, destination: errands.PathText) -> None:
+        """Copies a file or a folder into the running job, as `cp -r` would."""
+        home.wait(errands.upload(self._client._do, self.job_id, source, destination))
+
+    def download(self, source: errands.PathText, destination: errands.PathText) -> None:
+        """Copies a file or a folder out of the running job."""
+        home.wait(errands.download(self._client._do, self.job_id, source, destination))
 
     def _repr_html_(self) -> str | None:
         return next((info._repr_html_() for info in self._client._do.glance([self])), None)

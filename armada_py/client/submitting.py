@@ -1,24 +1,30 @@
 """From specs to sequences with ids. The ids are minted here, once, so a repeated request makes no second job."""
 
 import itertools
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from armada_py.api import calls
-from armada_py.client.arguments import check_optional_text
-from armada_py.errors import ArmadaError, InvalidInputError
+from armada_py.api.workload_calls import CheckQuota
+from armada_py.client.arguments import check_optional_text, checked
+from armada_py.errors import ArmadaError, InvalidInputError, LimitError
 from armada_py.events import EventSequence, ids, pb, wire
 from armada_py.events.batching import MAX_EVENTS
 from armada_py.spec.graph import Edge, Position, parents_of, repoint
-from armada_py.spec.job import JobSpec, count_of
+from armada_py.spec.job import JobSpec, count_of, indexes_of
 from armada_py.spec.names import check_names
 from armada_py.spec.submit import Lookalikes, expand_job_id, templates
+from armada_py.spec.terms import charge_of
+from armada_py.state.shapes import Shape
 from armada_py.text import suggestion
 from armada_py.views.answers import Preview
 
 JOBS_PER_REQUEST = 20_000
+_SURELY_ONE_REQUEST = 60
+"""Even of the largest pod specs."""
 _BYTES_PER_REQUEST = 4 << 20
 
 
@@ -55,8 +61,9 @@ class Request(msgspec.Struct):
 class Requests:
     """Each is made only when it is asked for."""
 
-    def __init__(self, requests: Iterator[Request], total: int) -> None:
+    def __init__(self, requests: Iterator[Request], total: int, submissions: Sequence[Submission]) -> None:
         self._requests = requests
+        self.submissions = submissions
         self.total = total
 
     def __iter__(self) -> Iterator[Request]:
@@ -91,12 +98,14 @@ def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -
     edges, new_ids = parents_of([each.jobs for each in submissions]), ids.new_job_ids()
     specs = [list(_specs(each.jobs, new_ids, default_workdir, may_join=not edges)) for each in submissions]
     total = sum(len(spec.job_ids) for batch in specs for spec in batch)
-    return Requests(_grouped(submissions, specs, edges), total)
+    return Requests(_grouped(submissions, specs, edges), total, submissions)
 
 
 async def submit(api: calls.Api, requests: Iterable[Request]) -> AsyncGenerator[list[str]]:
     """The job ids of each request in order, once it is durable. A duplicate's id is its original's."""
     accepted, originals = 0, dict[str, str]()
+    if isinstance(requests, Requests) and requests.total > _SURELY_ONE_REQUEST:
+        await _check_whole(api, requests.submissions)
     for request in requests:
         serialised = request.serialised
         if originals:
@@ -111,6 +120,36 @@ async def submit(api: calls.Api, requests: Iterable[Request]) -> AsyncGenerator[
         job_ids = list(map(originals.get, request.job_ids, request.job_ids))
         accepted += len(job_ids)
         yield job_ids
+
+
+async def check_quotas(api: calls.Api, submissions: Sequence[Submission]) -> None:
+    """Raises LimitError, as a submit of them all would."""
+    for queue in dict.fromkeys(submission.queue for submission in submissions):
+        if await api.call(checked(CheckQuota(queue))):
+            jobs = [job for submission in submissions if submission.queue == queue for job in submission.jobs]
+            await api.call(CheckQuota(queue, _charge_of(jobs)))
+
+
+async def _check_whole(api: calls.Api, submissions: Sequence[Submission]) -> None:
+    """A quota must not cut a submit between two requests. A job with a client id may be no new one."""
+    new = [msgspec.structs.replace(each, jobs=[job for job in each.jobs if not job.client_id]) for each in submissions]
+    try:
+        await check_quotas(api, new)
+    except LimitError:
+        raise
+    except ArmadaError:  # The submit will meet the same, unless the server is of a release without quotas.
+        return
+
+
+def _charge_of(jobs: Sequence[JobSpec]) -> dict[str, float]:
+    charge, lookalikes = Counter[str](), Lookalikes("")
+    for index, job in enumerate(jobs):
+        if not isinstance(job, JobSpec):
+            raise InvalidInputError(f"jobs[{index}]: must be a JobSpec, not {type(job).__name__}")
+        count = count_of(job)
+        data = next(templates(job)).SerializeToString() if indexes_of(job) else lookalikes.serialised(job)
+        charge.update({name: count * milli for name, milli in charge_of(Shape(data, False, False).terms.requirements)})
+    return {name: float(milli) for name, milli in charge.items()}
 
 
 async def check_may_follow(api: calls.Api, queue: str) -> None:

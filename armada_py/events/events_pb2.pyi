@@ -1408,13 +1408,14 @@ class ServiceDeleted(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class RoleReviewed(_message.Message):
-    __slots__ = ("service", "role", "stable_revision", "launched_generation", "launched_ns", "healthy", "strikes")
+    __slots__ = ("service", "role", "stable_revision", "launched_generation", "launched_ns", "healthy", "expected", "strikes")
     SERVICE_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     STABLE_REVISION_FIELD_NUMBER: _ClassVar[int]
     LAUNCHED_GENERATION_FIELD_NUMBER: _ClassVar[int]
     LAUNCHED_NS_FIELD_NUMBER: _ClassVar[int]
     HEALTHY_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
     STRIKES_FIELD_NUMBER: _ClassVar[int]
     service: str
     role: str
@@ -1422,8 +1423,9 @@ class RoleReviewed(_message.Message):
     launched_generation: int
     launched_ns: int
     healthy: int
+    expected: int
     strikes: int
-    def __init__(self, service: _Optional[str] = ..., role: _Optional[str] = ..., stable_revision: _Optional[str] = ..., launched_generation: _Optional[int] = ..., launched_ns: _Optional[int] = ..., healthy: _Optional[int] = ..., strikes: _Optional[int] = ...) -> None: ...
+    def __init__(self, service: _Optional[str] = ..., role: _Optional[str] = ..., stable_revision: _Optional[str] = ..., launched_generation: _Optional[int] = ..., launched_ns: _Optional[int] = ..., healthy: _Optional[int] = ..., expected: _Optional[int] = ..., strikes: _Optional[int] = ...) -> None: ...
 
 class DeploymentRequested(_message.Message):
     __slots__ = ("id", "name", "queue", "owner", "template", "strategy", "count", "limit")

@@ -114,7 +114,7 @@ class Agent:
 
     def _backend(self, folder: Path, settings: ExecutorSettings, on_output: Callable[[str], None] | None) -> Backend:
         launches, files = Launches(settings, self.offer.gpus), FunctionFiles(self._api, self.who, folder)
-        courses = Courses(self._api, self.who, folder, settings, self._outbox)
+        courses = Courses(self._api, self.who, folder, settings, self._outbox, self._may_launch)
         return Runs(folder, launches, files, courses, self._outbox, on_output or self._uploads, self._may_launch)
 
     def _may_launch(self) -> bool:

@@ -14,10 +14,10 @@ from armada_py.policy.asks import NEVER, Ask
 from armada_py.policy.feasibility import Feasibility
 from armada_py.policy.graph import is_met, lookup
 from armada_py.policy.index import Index
-from armada_py.policy.quotas import charge_of, copy_of
+from armada_py.policy.quotas import copy_of
 from armada_py.policy.seating import Forming, Seating
 from armada_py.spec.names import check_client_id, check_names
-from armada_py.spec.terms import After, without_stores
+from armada_py.spec.terms import After, charge_of, without_stores
 from armada_py.state import gangs
 from armada_py.state.model import Job, JobSet, Tombstone
 from armada_py.text import quoted

@@ -14,11 +14,10 @@ from armada_py.events.message import partition_of
 from armada_py.policy.allowances import Allowances
 from armada_py.policy.feasibility import limit_of
 from armada_py.policy.index import Index
-from armada_py.policy.quotas import charge_of
 from armada_py.policy.shelves import added, nodes_in
 from armada_py.policy.strategies import Site, plan_for
 from armada_py.spec.names import MAX_COPIES, no_such_queue
-from armada_py.spec.terms import Terms, terms_of
+from armada_py.spec.terms import Terms, charge_of, terms_of
 from armada_py.state.standing import Deployment
 
 MAX_CAPACITY = 1_000_000

@@ -6,16 +6,12 @@ A limit makes jobs wait. A quota refuses them.
 from collections.abc import Iterable, Mapping
 
 from armada_py.policy.queues import Queues
-from armada_py.policy.shelves import Resources, added
-from armada_py.spec.limits import JOBS, quota_in
+from armada_py.policy.shelves import added
+from armada_py.spec.limits import quota_in
 from armada_py.spec.quantities import format_milli
-from armada_py.spec.terms import Requirements
+from armada_py.spec.terms import Requirements, charge_of
 from armada_py.state.model import Job, State
 from armada_py.text import printable, quoted
-
-
-def charge_of(requirements: Requirements) -> Resources:
-    return (*requirements.resources, (JOBS, 1000))
 
 
 class Quotas:

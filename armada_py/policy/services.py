@@ -88,8 +88,12 @@ class Roll:
             review.stable_revision = role.revision
         if moves.start_latest or moves.start_old:
             review.launched_generation, review.healthy = self.service.generation, self.latest.healthy
-            review.strikes = self.strikes + 1 if self._is_stuck and now_ns < record.launched_ns + _FORGIVEN_NS else 0
-            delay_s = min(1 << min(review.strikes, 8) >> 1, _MAX_DELAY_S)
+            review.expected = self.latest.size + moves.start_latest
+            is_loss = record.launched_generation == self.service.generation and (
+                self.latest.size < record.expected or moves.start_old > 0
+            )
+            review.strikes = (self.strikes if now_ns < record.launched_ns + _FORGIVEN_NS else 0) + is_loss
+            delay_s = min(1 << min(review.strikes, 8) >> 2, _MAX_DELAY_S)
             review.launched_ns = min(now_ns + delay_s * NS_PER_S, NEVER)
             not_before_ns = review.launched_ns if delay_s else 0
             for each, count in ((self.fallback, moves.start_old), (role, moves.start_latest)):
@@ -98,18 +102,19 @@ class Roll:
 
     @property
     def strikes(self) -> int:
-        """How many times in a row replicas were replaced, with none of the latest revision gained."""
-        return self.record.strikes if self._is_stuck else 0
+        """How many times in a row lost replicas were replaced, with no healthy one of the latest revision gained."""
+        record = self.record
+        is_stuck = record.launched_generation == self.service.generation and self.latest.healthy <= record.healthy
+        return record.strikes if is_stuck else 0
 
     @property
-    def _is_stuck(self) -> bool:
-        record = self.record
-        return record.launched_generation == self.service.generation and self.latest.healthy <= record.healthy
+    def is_proven(self) -> bool:
+        """Whether the log says that all its replicas have been healthy on the latest revision."""
+        return self.record.stable is not None and self.record.stable.revision == self.role.revision
 
     @property
     def _has_proved_itself(self) -> bool:
-        stable = self.record.stable
-        return 0 < self.role.count <= self.latest.healthy and not (stable and stable.revision == self.role.revision)
+        return 0 < self.role.count <= self.latest.healthy and not self.is_proven
 
     def _fallback(self) -> Role | None:
         """The revision that old replicas are kept on: the last that was wholly healthy, or else one that is in part."""

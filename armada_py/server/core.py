@@ -55,6 +55,7 @@ class Core:
         self.watchers = Watchers()
         self.limiter = Limiter(backends.settings.limits, follower)
         self.client_id_lock = asyncio.Lock()
+        self.quota_lock = asyncio.Lock()
         self.dry_run_lock = asyncio.Lock()
         self._progress = Progress(views, signals)
         self._index = index

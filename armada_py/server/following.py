@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from armada_py.api import calls
 from armada_py.errors import NotFoundError
 from armada_py.server.core import Core
+from armada_py.server.excerpts import excerpt
 from armada_py.server.reading import get_runs, known_job_set, unknown_jobs
 from armada_py.server.stored_output import stored_output
 from armada_py.state.model import Job
@@ -98,12 +99,18 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
     attempt, offset = request.attempt or max(1, len(run_ids())), request.offset
     if request.attempt is not None and (attempt < 1 or (attempt > len(run_ids()) and not request.follow)):
         raise NotFoundError(f"job {request.job_id} has had {len(run_ids())} runs, so there is no attempt {attempt}")
+    is_cut = request.tail is not None or request.since_ns > 0
     with core.watchers.watching([request.job_id]) as watcher:
         while attempt <= len(run_ids()) or may_grow(attempt):
             if attempt > len(run_ids()):
                 await watcher.changes()
                 continue
             run_id, executor = run_ids()[attempt - 1]
+            if is_cut:
+                async for frames, after in excerpt(core, executor, run_id, request.tail, request.since_ns):
+                    is_cut, offset = False, after
+                    if frames:
+                        yield calls.OutputPage(attempt, frames, offset)
             with core.watchers.watching([run_id], watcher):
                 while True:
                     # A run ends only once its output is stored, so ask first and read second.

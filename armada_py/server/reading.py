@@ -11,7 +11,7 @@ from armada_py.server.core import Core
 from armada_py.state.model import MAX_INT
 from armada_py.state.states import JobState
 from armada_py.text import listed, quoted
-from armada_py.views.info import JobInfo, JobSetInfo, NodeInfo, RunInfo, job_info, run_info
+from armada_py.views.info import JobInfo, JobSetInfo, NodeInfo, RunInfo, job_info, run_info, with_progress
 from armada_py.views.queries import JobFilter
 
 _NAMED_IDS = 10
@@ -37,7 +37,7 @@ async def get_job(core: Core, request: calls.GetJob, _user: str) -> JobInfo:
         found = await core.queries.jobs([request.job_id])
     if not found:
         raise NotFoundError(unknown_jobs([request.job_id]))
-    return job_info(*found[request.job_id])
+    return with_progress(job_info(*found[request.job_id]), core.state.find(request.job_id))
 
 
 async def get_runs(core: Core, request: calls.GetRuns, user: str) -> list[RunInfo]:
@@ -58,7 +58,7 @@ async def list_jobs(core: Core, request: calls.ListJobs, _user: str) -> AsyncGen
         core.queue(request.queue)
     total = sum((await core.queries.counts(where)).values())
     async for jobs in core.queries.list_jobs(where, request.limit):
-        yield calls.JobPage([job_info(*job) for job in jobs], total)
+        yield calls.JobPage([with_progress(job_info(*job), core.state.find(job[0].job_id)) for job in jobs], total)
 
 
 async def list_nodes(core: Core, _request: calls.ListNodes, _user: str) -> list[NodeInfo]:

@@ -3,26 +3,31 @@
 from collections.abc import AsyncGenerator
 from typing import TypeVar
 
-from armada_py.api import blob_calls, calls, executor_calls, operator_calls, token_calls
+from armada_py.api import blob_calls, calls, errand_calls, executor_calls, operator_calls, token_calls, workload_calls
 from armada_py.api.folder import owner_name
 from armada_py.scheduler import waves
 from armada_py.server import (
+    accounts,
     blobs,
+    deploying,
+    errands,
     event_streams,
     executors,
     explaining,
     following,
     joining,
     queues,
+    reaching,
     reading,
     reports,
     rerunning,
+    services,
     steering,
     submitting,
     sweeping,
     tokens,
 )
-from armada_py.server.auth import special
+from armada_py.server.auth import special, workloads
 from armada_py.server.auth.callers import Permission, Verb
 from armada_py.server.auth.needs import AS_EXECUTOR, ON_OWN_RUN, SIGNED_IN, on_jobs, on_queue, permission
 from armada_py.server.core import Core
@@ -64,6 +69,27 @@ CALLS: dict[type, Route] = {
     blob_calls.DeleteBlobs: Route(blobs.delete, SIGNED_IN),
     blob_calls.GetInput: Route(blobs.get_input, ON_OWN_RUN),
     blob_calls.PutResult: Route(blobs.put_result, ON_OWN_RUN),
+    workload_calls.ApplyService: Route(services.apply, workloads.APPLYING),
+    workload_calls.ScaleService: Route(services.scale, workloads.CHANGING),
+    workload_calls.RollBackService: Route(services.roll_back, workloads.CHANGING),
+    workload_calls.DeleteService: Route(services.delete, workloads.on_service(Verb.CANCEL)),
+    workload_calls.GetService: Route(services.get, workloads.on_service(Verb.WATCH)),
+    workload_calls.ListServices: Route(services.list_services, workloads.OF_WATCHED_QUEUES),
+    workload_calls.Deploy: Route(deploying.deploy, on_queue(Verb.SUBMIT)),
+    workload_calls.GetCapacity: Route(deploying.capacity, on_queue(Verb.SUBMIT)),
+    workload_calls.ListStores: Route(deploying.list_stores, workloads.OF_SEEN_QUEUES),
+    workload_calls.Restart: Route(reaching.restart, on_jobs(Verb.CANCEL, "job_ids")),
+    workload_calls.Resize: Route(reaching.resize, workloads.RESIZING),
+    workload_calls.SetQuota: Route(accounts.set_quota, permission(Permission.CREATE_QUEUE)),
+    workload_calls.ListQuotas: Route(accounts.list_quotas, workloads.OF_SEEN_QUEUES),
+    workload_calls.CheckQuota: Route(accounts.check_quota, on_queue(Verb.SUBMIT)),
+    workload_calls.SetSpotRate: Route(accounts.set_spot_rate, _OVER_EXECUTORS),
+    workload_calls.GetPrices: Route(accounts.get_prices, SIGNED_IN),
+    workload_calls.GetUsage: Route(accounts.get_usage, workloads.USAGE),
+    errand_calls.PutErrandInput: Route(errands.put_input, on_jobs(Verb.EXEC, "job_id")),
+    errand_calls.TakeErrand: Route(errands.take, ON_OWN_RUN),
+    errand_calls.GetErrandInput: Route(errands.get_input, ON_OWN_RUN),
+    errand_calls.PutErrandOutput: Route(errands.put_output, ON_OWN_RUN),
     token_calls.CreateToken: Route(tokens.create, permission(Permission.ADMIN)),
     token_calls.RevokeToken: Route(tokens.revoke, permission(Permission.ADMIN)),
     token_calls.ListTokens: Route(tokens.list_tokens, permission(Permission.ADMIN)),
@@ -83,6 +109,8 @@ STREAMS: dict[type, Route] = {
     calls.FollowJobSet: Route(following.follow_job_set, on_queue(Verb.WATCH)),
     calls.ReadOutput: Route(following.output, on_jobs(Verb.WATCH, "job_id")),
     calls.ReadEvents: Route(event_streams.read_events, on_queue(Verb.WATCH)),
+    workload_calls.FollowService: Route(services.follow, workloads.on_service(Verb.WATCH)),
+    errand_calls.RunErrand: Route(errands.run, on_jobs(Verb.EXEC, "job_id")),
     calls.DrainExecutor: Route(executors.drain, _OVER_EXECUTORS),
     executor_calls.FollowLeases: Route(executors.follow_leases, AS_EXECUTOR),
 }

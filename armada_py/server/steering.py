@@ -31,19 +31,19 @@ async def ask(core: Core, queue: str, job_set: str, events: Iterable[Event], use
 
 async def cancel(core: Core, request: calls.Cancel, user: str) -> calls.Outcome:
     reason = checked_reason(request.reason)
-    return await _ask_each(core, request.job_ids, request.within, user, lambda job: build.cancel(job.id, reason))
+    return await ask_each(
+        core, request.job_ids, request.within, user, lambda job: build.cancel(job.id, reason, hurry=request.hurry)
+    )
 
 
 async def reprioritize(core: Core, request: calls.Reprioritize, user: str) -> calls.Outcome:
     priority = _checked_priority(request.priority)
-    return await _ask_each(
-        core, request.job_ids, request.within, user, lambda job: build.reprioritise(job.id, priority)
-    )
+    return await ask_each(core, request.job_ids, request.within, user, lambda job: build.reprioritise(job.id, priority))
 
 
 async def preempt(core: Core, request: calls.Preempt, user: str) -> calls.Outcome:
     reason = checked_reason(request.reason)
-    return await _ask_each(core, request.job_ids, request.within, user, lambda job: preemption_of(core, job, reason))
+    return await ask_each(core, request.job_ids, request.within, user, lambda job: preemption_of(core, job, reason))
 
 
 def preemption_of(core: Core, job: Job, reason: str) -> Event | str:
@@ -61,7 +61,9 @@ async def cancel_job_set(core: Core, request: calls.CancelJobSet, user: str) -> 
     states = {FILTER_STATES[state] for state in request.states}
     jobs = await _live_jobs(core, request.queue, request.job_set)
     count = sum(not states or FILTER_STATES[job.state] in states for job in jobs)
-    await ask(core, request.queue, request.job_set, [build.cancel_set(sorted(states), reason)], user)
+    await ask(
+        core, request.queue, request.job_set, [build.cancel_set(sorted(states), reason, hurry=request.hurry)], user
+    )
     return count
 
 
@@ -80,7 +82,7 @@ async def ask_across_sets(core: Core, events: Iterable[tuple[JobSet, Event]], us
     await core.publish(build.sequence(each.queue, each.name, by_set[each], now_ns, user) for each in by_set)
 
 
-async def _ask_each(
+async def ask_each(
     core: Core, job_ids: list[str], within: tuple[str, str] | None, user: str, event_for: Callable[[Job], Event | str]
 ) -> calls.Outcome:
     """If any id is unknown, nothing is asked for any."""

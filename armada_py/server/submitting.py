@@ -10,12 +10,14 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError, NotFoundError
-from armada_py.events import EventSequence, build, ids, pb
+from armada_py.events import Event, EventSequence, build, ids, pb
 from armada_py.events.message import Cursor
 from armada_py.policy.config import config_from
 from armada_py.policy.graph import lookup
+from armada_py.server.accounts import charges_of, require_quota
 from armada_py.server.core import Core, within_bound
 from armada_py.server.reading import unknown_jobs
+from armada_py.spec.directives import Staging, parse_directives
 from armada_py.spec.graph import repoint
 from armada_py.spec.names import check_names
 from armada_py.spec.pods import classes_in
@@ -77,11 +79,14 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
         core.queue(sequence.queue)
     core.backends.settings.kubernetes.check_all(sequences, has_kubernetes=core.index.asks.has_kubernetes)
     bodies = [event.submitJob for sequence in sequences for event in sequence.events[:]]
-    pools, parents = [""] * len(bodies), list[pb.Dependency]()
+    pools, parents, is_staged = [""] * len(bodies), list[pb.Dependency](), False
     for number, body in enumerate(bodies):
         if body.HasField("options"):
             pools[number] = body.options.pool
             parents += body.options.after
+            is_staged = is_staged or bool(body.options.directives)
+    if is_staged:
+        _check_stores(core, sequences)
     names = list(zip(classes_in([body.mainObject.pod_spec.pod_spec for body in bodies]), pools, strict=True))
     for each in dict.fromkeys(names):
         check_class_and_pool(core, *each, f"job {names.index(each)}: ")
@@ -92,6 +97,27 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
         for parent in parents if found else ():
             parent.job_id, parent.outcome = found.get(parent.job_id, (parent.job_id, ""))
     return any(map(operator.attrgetter("deduplication_id"), bodies))
+
+
+async def check_templates(core: Core, queue: str, job_set: str, templates: Sequence[pb.SubmitJob]) -> None:
+    """The same for jobs that the scheduler is to submit. The site's defaults are filled into them."""
+    sequence = EventSequence(queue=queue, job_set_name=job_set, events=[Event(submitJob=each) for each in templates])
+    await check(core, [sequence])
+    for template, event in zip(templates, sequence.events, strict=True):
+        template.CopyFrom(event.submitJob)
+
+
+def _check_stores(core: Core, sequences: Sequence[EventSequence]) -> None:
+    """A job that waits for others, or for a time, is judged when that is over. So is one that may be a repeat."""
+    bodies = [(sequence.queue, event.submitJob) for sequence in sequences for event in sequence.events]
+    stagings = [parse_directives(tuple(body.options.directives)) for _, body in bodies]
+    coming, checked = {name for staging in stagings for name in staging.made}, set[tuple[str, Staging]]()
+    for number, ((queue, body), staging) in enumerate(zip(bodies, stagings, strict=True)):
+        is_held_back = body.options.after or body.options.not_before_ns or body.deduplication_id
+        if not (is_held_back or (queue, staging) in checked or core.state.find(body.job_id)):
+            checked.add((queue, staging))
+            if problem := core.index.stores.refusal(queue, staging, coming):
+                raise InvalidInputError(f"job {number}: {problem}")
 
 
 async def _standings(core: Core, job_ids: list[str], *, follows_duplicates: bool = True) -> dict[str, tuple[str, str]]:
@@ -134,6 +160,16 @@ async def publish_submits(
 
 
 async def _publish(core: Core, sequences: Sequence[EventSequence], is_paced: bool) -> dict[int, Cursor]:
+    if not any(core.index.quotas.above(sequence.queue) for sequence in sequences):
+        return await _publish_within_limits(core, sequences, is_paced)
+    # Each must see the one before it, or both would pass here and the scheduler would cut the second.
+    async with within_bound("earlier submits are still being counted against the quota"), core.quota_lock:
+        require_quota(core, charges_of(core, sequences).items())
+        await core.follower.reach(cursors := await _publish_within_limits(core, sequences, is_paced))
+    return cursors
+
+
+async def _publish_within_limits(core: Core, sequences: Sequence[EventSequence], is_paced: bool) -> dict[int, Cursor]:
     with core.limiter.admitting(sequences) as admitted:
         if is_paced and sequences:
             core.limiter.pace(sequences[0].user_id, admitted.count)

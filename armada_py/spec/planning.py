@@ -84,8 +84,8 @@ def split_commas(value: object) -> object:
     return [word.strip() for word in value.split(",")] if isinstance(value, str) and "," in value else value
 
 
-def as_moment(value: object, where: Where) -> datetime:
-    """A date and time, local unless it names a zone; or a length of time from now."""
+def as_moment(value: object, where: Where, sign: int = 1) -> datetime:
+    """A date and time, local unless it names a zone; or a length of time from now, or with a `sign` of -1 before."""
     if _is_long_number(value):
         advice = "Write a time such as 2027-03-01T22:00, or a length with its unit."
         raise FieldError(where, f"{quoted(str(value))} could be a date, a Unix time or seconds from now. {advice}")
@@ -94,10 +94,12 @@ def as_moment(value: object, where: Where) -> datetime:
             value = datetime.fromisoformat(re.sub(" *UTC$", "Z", value.strip().upper()))
         elif not isinstance(value, datetime):
             seconds = value.total_seconds() if isinstance(value, timedelta) else values.as_whole_seconds(value, where)
-            value = datetime.now(UTC) + timedelta(seconds=seconds)
+            value = datetime.now(UTC) + timedelta(seconds=sign * seconds)
         moment = value.astimezone(UTC)
     except (FieldError, OverflowError, ValueError):
-        raise values.wrong_type(value, where, "a time such as 2027-03-01T22:00, or one from now such as 2h") from None
+        raise values.wrong_type(
+            value, where, f"a time such as 2027-03-01T22:00, or one {'from' if sign > 0 else 'before'} now such as 2h"
+        ) from None
     if moment.year > _LAST_YEAR:
         raise FieldError(where, f"is after the year {_LAST_YEAR}")
     return moment

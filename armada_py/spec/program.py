@@ -64,6 +64,7 @@ class Program(msgspec.Struct, frozen=True):
     array_item: str | None = None
     gang_id: str = ""
     uniformity_label: str = ""
+    has_directives: bool = False
 
 
 def program_of(shape: bytes) -> Program:
@@ -85,6 +86,7 @@ def program_of(shape: bytes) -> Program:
         array_item=submit.options.array_item if submit.options.HasField("array_item") else None,
         gang_id=submit.objectMeta.annotations.get(rules.GANG_ID, ""),
         uniformity_label=submit.objectMeta.annotations.get(rules.GANG_UNIFORMITY, ""),
+        has_directives=bool(submit.options.directives),
     )
 
 

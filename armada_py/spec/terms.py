@@ -16,6 +16,7 @@ from armada_py.spec.backends import Backend, backend_of
 from armada_py.spec.constraints import NODE_NAME, Constraints, Selector
 from armada_py.spec.directives import Staging, parse_directives, store_label
 from armada_py.spec.fields import FieldError
+from armada_py.spec.limits import JOBS
 from armada_py.spec.quantities import MAX_MILLI
 from armada_py.spec.spot import Spot
 from armada_py.spec.steps import has_steps
@@ -160,6 +161,11 @@ def _with_steps(terms: Terms, options: pb.JobOptions) -> Terms:
     return msgspec.structs.replace(
         terms, requirements=_shared(requirements), staging=staging, spot=spot, replica=replica, node=options.node
     )
+
+
+def charge_of(requirements: Requirements) -> tuple[tuple[str, int], ...]:
+    """What a job counts for against a quota."""
+    return (*requirements.resources, (JOBS, 1000))
 
 
 def without_stores(terms: Terms) -> Requirements:

@@ -24,6 +24,7 @@ class Record(msgspec.Struct, frozen=True):
     launched_ns: int = 0
     healthy: int = 0
     strikes: int = 0
+    expected: int = 0
 
 
 class Service(msgspec.Struct, frozen=True):

@@ -65,7 +65,8 @@ def _role_reviewed(control: Control, body: pb.RoleReviewed) -> None:
         stable = next((role for role in roles if role.revision == body.stable_revision), record.stable)
         record = replace(record, stable=stable)
     if body.launched_generation:
-        record = Record(record.stable, body.launched_generation, body.launched_ns, body.healthy, body.strikes)
+        launch = body.launched_generation, body.launched_ns, body.healthy, body.strikes, body.expected
+        record = Record(record.stable, *launch)
     if roles:
         control.services[service.name] = replace(service, records=service.records | {body.role: record})
 

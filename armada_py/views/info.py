@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from armada_py import markup
+from armada_py.spec.directives import WorkflowState
 from armada_py.spec.program import program_of
 from armada_py.state.model import Job
 from armada_py.state.states import JobState, RunState
@@ -46,6 +47,10 @@ class JobInfo(msgspec.Struct, frozen=True, kw_only=True):
     peak_memory_bytes: int
     cpu_seconds: float
     output_bytes: int
+    workflow_state: str | None = None
+    """For a job with `#DW` directives: Proposal, Setup, DataIn, PreRun, PostRun, DataOut or Teardown."""
+    ports: dict[str, int] = {}
+    """Those that it has while it runs."""
 
     @property
     def succeeded(self) -> bool:
@@ -171,11 +176,19 @@ def fate(job: JobInfo) -> str:
 
 
 def describe(job: Job) -> JobInfo:
-    return job_info(job_row(job), job.shape.data)
+    return with_progress(job_info(job_row(job), job.shape.data), job)
+
+
+def with_progress(info: JobInfo, job: object) -> JobInfo:
+    """Adds what only the state knows of a live job, if `job` is one."""
+    if not isinstance(job, Job) or info.state.ended or not (progress := job.progress).stamp:
+        return info
+    workflow_state = progress.workflow_state or info.workflow_state
+    return msgspec.structs.replace(info, workflow_state=workflow_state, ports=dict(progress.ports))
 
 
 def job_info(row: JobRow, shape: bytes) -> JobInfo:
-    name, command = _name_and_command(shape)
+    name, command, has_directives = _gist(shape)
     state = JobState(row.state)
     return JobInfo(
         job_id=row.job_id,
@@ -202,6 +215,9 @@ def job_info(row: JobRow, shape: bytes) -> JobInfo:
         peak_memory_bytes=row.peak_memory_bytes,
         cpu_seconds=row.cpu_ms / 1000,
         output_bytes=row.output_bytes,
+        workflow_state=(WorkflowState.TEARDOWN if state.ended else WorkflowState.PROPOSAL).value
+        if has_directives
+        else None,
     )
 
 
@@ -227,6 +243,6 @@ def run_info(row: RunRow) -> RunInfo:
 
 
 @functools.lru_cache(maxsize=256)
-def _name_and_command(shape: bytes) -> tuple[str, tuple[str, ...]]:
+def _gist(shape: bytes) -> tuple[str, tuple[str, ...], bool]:
     program = program_of(shape)
-    return program.name, program.main[0].argv if program.main else ()
+    return program.name, program.main[0].argv if program.main else (), program.has_directives

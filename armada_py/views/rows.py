@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from armada_py.events import pb
-from armada_py.state.fold import states_before
+from armada_py.state.fold import Folded, states_before
 from armada_py.state.model import NO_RESULT, Job
-from armada_py.state.states import JobState, RunState
+from armada_py.state.states import LIVE_JOB_STATES, JobState, RunState
 from armada_py.views.tables import JobRow, RunRow
 
 _URI_TAG = pb.SubmitJob(external_job_uri="?").SerializeToString()[:-2]
@@ -18,6 +18,11 @@ Digests = tuple[bytes, bytes | None]
 """Of a shape, and of the external URI in it."""
 
 changed_jobs = states_before
+
+
+def ended_jobs(batch: Iterable[Folded]) -> set[Job]:
+    """A job's end is the one change to it that lies in just one batch, wherever batches are cut."""
+    return {job for folded in batch for job in folded.changes if job.state not in LIVE_JOB_STATES}
 
 
 def digest_of(data: bytes) -> bytes:

@@ -11,8 +11,10 @@ import pytest
 from armada_client.armada import submit_pb2
 from google.protobuf import json_format, message_factory
 
+from armada_py import JobSpec, Role, ServiceSpec
 from armada_py.api import calls, token_calls
 from armada_py.api.armada_queues import put_request
+from armada_py.api.workload_calls import GetUsage
 from armada_py.events import Event, build, ids
 from armada_py.server import service
 from armada_py.server.armada_routes import ARMADA_METHODS, ARMADA_SERVICES
@@ -32,27 +34,30 @@ WATCHERS = ("watch", "watch_all_events")
 SEERS = set(USERS) - {"nobody", "execute_jobs", "update_executor_settings", "read_log", "read_metrics"}
 
 ADMITTED = {
-    ("submit", "submit_any_jobs"): "Submit DryRun CheckQueue SubmitJobs PutInputs",
-    ("cancel", "cancel_any_jobs"): "Cancel CancelJobSet CancelJobs",
+    ("submit", "submit_any_jobs"): "Submit DryRun CheckQueue SubmitJobs PutInputs Deploy GetCapacity CheckQuota",
+    ("cancel", "cancel_any_jobs"): "Cancel CancelJobSet CancelJobs Restart DeleteService",
+    ("exec", "exec_any_jobs"): "RunErrand PutErrandInput",
     ("preempt", "preempt_any_jobs"): "Preempt PreemptJobs",
     ("reprioritize", "reprioritize_any_jobs"): "Reprioritize ReprioritizeJobSet ReprioritizeJobs",
     WATCHERS: """Why GetJob GetRuns FollowJobs FollowJobSet ReadOutput ReadEvents ListJobs ReportQueue GetQueueReport
         GetJobReport GetJobSetEvents Watch GetJobStatus GetJobStatusUsingExternalJobUri GetJobDetails GetJobErrors
-        GetJobRunDetails Logs""",
+        GetJobRunDetails Logs GetService FollowService GetUsage""",
     ("watch_all_events",): "ReportScheduling GetSchedulingReport",
     ("cancel_any_jobs",): "CancelOnQueue CancelWhere",
     ("preempt_any_jobs",): "PreemptOnQueue PreemptWhere",
-    ("create_queue",): "PutQueue CheckPuts CreateQueue UpdateQueue CreateQueues UpdateQueues",
+    ("create_queue",): "SetQuota PutQueue CheckPuts CreateQueue UpdateQueue CreateQueues UpdateQueues",
     ("delete_queue",): "DeleteQueue",
     ("cordon_queue",): "CordonQueue UncordonQueue",
-    ("update_executor_settings",): "CordonExecutor DrainExecutor RemoveExecutor Cordon",
+    ("update_executor_settings",): "CordonExecutor DrainExecutor RemoveExecutor Cordon SetSpotRate",
     ("read_log",): "ReadLog",
     ("execute_jobs", "this executor"): "Join ChangeNodes GetLogId Renew Report PutOutput FollowLeases",
     tuple(SEERS): "GetQueue",
-    USERS: "ListQueues GetQueues GetActiveQueues ListNodes HasKubernetes GetStatus Health GetBlob DeleteBlobs",
+    USERS: """ListQueues GetQueues GetActiveQueues ListNodes HasKubernetes GetStatus Health GetBlob DeleteBlobs
+        ListServices ListStores ListQuotas GetPrices""",
     CALLERS: "WhoAmI",
     # These are for admins, or need two verbs, or a run of the executor's own.
-    (): "CreateToken RevokeToken ListTokens RebuildViews Rerun GetInput PutResult GetOutputMark",
+    (): """CreateToken RevokeToken ListTokens RebuildViews Rerun GetInput PutResult GetOutputMark ApplyService
+        ScaleService RollBackService Resize TakeErrand GetErrandInput PutErrandOutput""",
 }
 EXPECTED = {name: set(callers) for callers, names in ADMITTED.items() for name in names.split()}
 
@@ -73,6 +78,9 @@ class Walk:
 
     def define_queue(self):
         self.door.queue(QUEUE, **{verb.value: verb for verb in Verb})
+        with self.door.client(self.door.owner) as client:
+            client.apply_service(ServiceSpec(QUEUE, {"idle": Role(JobSpec("true"), 0)}, QUEUE))
+            client.set_quota(QUEUE, {"jobs": 1000})
 
     def values(self, route):
         """For each field that some request has, a value that aims it at the queue and its job."""
@@ -94,6 +102,12 @@ class Walk:
             "jobs": {"queues": [QUEUE]},
             "piece": {"number": 0, "last": 0, "data": b""},
             "digest": "0" * 64,
+            **dict.fromkeys(("service", "deployment", "template"), b""),
+            **{name: {} for name in ("resources", "quota", "page")},
+            "errand_id": "0" * 32,
+            "errand": {"words": ["true"]},
+            "away_from": 0,
+            "rate": None,
             "cordoned": False,
             "external_job_uri": "uri",
         }
@@ -108,7 +122,7 @@ class Walk:
         for kind in service.CALLS | service.STREAMS:
             values = self.values(kind.__name__)
             wanted = [each.name for each in msgspec.structs.fields(kind) if each.required]
-            wanted += {calls.ListJobs: ["queue"], calls.Rerun: ["job_ids"]}.get(kind, [])
+            wanted += {calls.ListJobs: ["queue"], calls.Rerun: ["job_ids"], GetUsage: ["queue"]}.get(kind, [])
             data = msgspec.msgpack.encode({name: values[name] for name in wanted})
             yield self._over_grpc(kind.__name__, f"/{calls.SERVICE}/{kind.__name__}", data)
         for each in ARMADA_SERVICES:
@@ -170,7 +184,7 @@ def test_each_route_admits_those_who_have_what_it_needs_and_no_other(walk):
             admitted[address].add(caller)
             if caller == "nobody":
                 assert not re.search(f"{QUEUE}|{JOB_SET}|{walk.job_id}".encode(), answer), address
-            if "Queue" in name and caller.endswith("_queue"):
+            if name == "DeleteService" or ("Queue" in name and caller.endswith("_queue")):
                 walk.define_queue()
     assert admitted == expected
 

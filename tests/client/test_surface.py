@@ -20,7 +20,8 @@ def arguments(function):
 
 
 def members(kind):
-    return {name: member for name, member in vars(kind).items() if not name.startswith("_")}
+    own = [each for each in kind.__mro__ if each is kind or each.__name__.endswith("Workloads")]
+    return {name: member for each in own for name, member in vars(each).items() if not name.startswith("_")}
 
 
 def surface():

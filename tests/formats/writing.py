@@ -80,6 +80,8 @@ def _leave_in_mid_run(data, remote):
             server.armada("reprioritize", queued, 5)
             server.armada("cancel", cancelled, "--reason", "not needed")
             server.armada("wait", "default", "ended", code=1)
+            server.armada("set", "quota", "held", "jobs=100")
+            server.armada("service", "apply", "-", input="{service: idle, roles: {main: {command: serve, count: 0}}}")
         until(lambda: server.json("jobs", "--state", "running"))
         server.stop(signal.SIGHUP)
     header, _, entries = (data / "executor" / files.JOURNAL).read_bytes().partition(b"\n")

@@ -28,6 +28,7 @@ from tests.histories import (
     state_after,
     value_of,
 )
+from tests.policy.estates import lived
 
 quick = settings(max_examples=30)
 rngs = seeds.map(random.Random)
@@ -44,6 +45,7 @@ def test_the_generated_histories_reach_every_kind_of_event_and_every_state():
         return [fold(state, message) for message in history]
 
     wild = [folded for seed in range(40) for make in (absurd, eventful) for folded in folds(make(seed))]
+    wild += folds(lived(0))
     kinds = {event.WhichOneof("event") for folded in wild for event in folded.sequence().events}
     assert kinds == {field.name for field in Event.DESCRIPTOR.oneofs_by_name["event"].fields}
     tame = [folded for seed in range(10) for folded in folds(plausible(seed))]

@@ -125,7 +125,8 @@ class Course:
 
         async def step() -> None:
             if self._options.before_stop and not self.failure:
-                await self._run(self._options.before_stop, self._plain().grace_s)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._run(self._options.before_stop), self._plain().grace_s)
             self._is_stopping = not for_restart
             then()
 

@@ -19,10 +19,18 @@ from armada_py.executor.steps.storage import Storage
 
 
 class Courses:
-    def __init__(self, api: calls.Api, who: Identity, folder: Path, settings: ExecutorSettings, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        api: calls.Api,
+        who: Identity,
+        folder: Path,
+        settings: ExecutorSettings,
+        outbox: Outbox,
+        may_launch: Callable[[], bool],
+    ) -> None:
         folder = folder.absolute()
         self.keeper: Keeper | None = None
-        self.sides = Sides(folder, lambda: self.keeper)
+        self.sides = Sides(folder, lambda: self.keeper, may_launch)
         self.errands = Errands(api, who, folder, self.sides)
         storage = Storage(settings.storage_roots(folder, who.name))
         ports = Ports(settings.port_numbers, settings.port_cooldown_s)

@@ -20,6 +20,7 @@ COPYING = (sys.executable, "-I", copying.__file__)
 
 _PREFIX = "side-"
 _GRACE_S = 1
+_RETRY_S = 0.1
 _KEPT_BYTES = 64 << 10
 _QUOTED_BYTES = 500
 
@@ -37,7 +38,8 @@ class _Side:
 
 
 class Sides:
-    def __init__(self, folder: Path, keeper: Callable[[], Keeper | None]) -> None:
+    def __init__(self, folder: Path, keeper: Callable[[], Keeper | None], may_launch: Callable[[], bool]) -> None:
+        self._may_launch = may_launch
         self._folder = folder
         self._keeper = keeper
         self._live: dict[str, _Side] = {}
@@ -62,25 +64,27 @@ class Sides:
 
     async def problem_of(self, beside: Start, argv: Sequence[str], timeout_s: float = 0) -> str:
         """Runs it to its end. Says how it failed, with the last that it wrote, or nothing if it succeeded."""
-        written = b""
-        async with contextlib.aclosing(self.follow(beside, argv, timeout_s, _KEPT_BYTES)) as course:
-            async for news in course:
-                if isinstance(news, list):
-                    written = (written + b"".join(data for _, data in news))[-_QUOTED_BYTES:]
-                elif news.cause is not Cause.SUCCEEDED:
-                    last = written.decode(errors="replace").strip().rpartition("\n")[2]
-                    is_own = tuple(argv[: len(COPYING)]) == COPYING
-                    return last if last and is_own else news.message + f": {last}" * bool(last)
-        return ""
+        written, ended = b"", None
+        while not ended or ended.cause is Cause.LEASE_EXPIRED:  # That is no fault of the command's.
+            await asyncio.sleep(_RETRY_S if ended else 0)
+            async with contextlib.aclosing(self.follow(beside, argv, timeout_s, _KEPT_BYTES)) as course:
+                async for news in course:
+                    if isinstance(news, Ended):
+                        ended = news
+                    else:
+                        written = (written + b"".join(data for _, data in news))[-_QUOTED_BYTES:]
+        last = written.decode(errors="replace").strip().rpartition("\n")[2]
+        if ended.cause is Cause.SUCCEEDED:
+            return ""
+        return last if last and tuple(argv[: len(COPYING)]) == COPYING else ended.message + f": {last}" * bool(last)
 
     async def follow(
         self, beside: Start, argv: Sequence[str], timeout_s: float, limit_bytes: int
     ) -> AsyncGenerator[Frames | Ended]:
         """Its output and then its end, in the run's environment and working folder. Closing this stops it."""
         side_id, side, offset = _PREFIX + secrets.token_hex(12), _Side(), 0
-        if not (keeper := self._keeper()):
-            yield _lost(side_id)
-            return
+        while not ((keeper := self._keeper()) and (beside.outlives_lease or self._may_launch())):  # noqa: ASYNC110
+            await asyncio.sleep(_RETRY_S)
         main = beside.main[0]
         with contextlib.suppress(OSError):  # The keeper then says what is wrong with the folder.
             main = replace(main, workdir=main.workdir or str(files.make_workdir(self._folder, beside.run_id)))
