@@ -12,6 +12,7 @@ from armada_py.spec.directives import Staging, Volume, variable_for
 from armada_py.text import quoted
 
 _MAKER = ".made-by"
+_MARK = "armada-store 1 "
 
 
 class Storage:
@@ -46,7 +47,7 @@ class Storage:
         for _, _, path in list(self.folders(run_id, staging)):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for volume in staging.creates:
-            self._store(volume.type, volume.name).with_suffix(_MAKER).write_text(run_id)
+            self._store(volume.type, volume.name).with_suffix(_MAKER).write_text(_MARK + run_id)
 
     def tear_down(self, run_id: str, *, abandoned: Collection[str] = (), destroyed: Collection[str] = ()) -> None:
         """A store that the run has `abandoned` stays if a later run has made it again."""
@@ -76,7 +77,7 @@ class Storage:
     def _was_made_by(self, run_id: str, name: str) -> bool:
         for storage_type in self._roots:
             with contextlib.suppress(OSError):
-                return self._store(storage_type, name).with_suffix(_MAKER).read_text() == run_id
+                return self._store(storage_type, name).with_suffix(_MAKER).read_text() == _MARK + run_id
         return True
 
     def _remove_store(self, name: str) -> None:
