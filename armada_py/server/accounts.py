@@ -15,7 +15,7 @@ from armada_py.spec.prices import MAX_SPOT_RATE
 from armada_py.spec.quantities import format_milli
 from armada_py.spec.terms import charge_of
 from armada_py.state.shapes import Shape
-from armada_py.views.usage import tally_of, usage
+from armada_py.views.usage import DAILY_USAGE, tally_of, usage
 from armada_py.views.workloads import Prices, QuotaInfo, UsageInfo
 
 
@@ -81,7 +81,7 @@ async def get_prices(core: Core, _request: calls.GetPrices, _user: str) -> Price
 
 async def get_usage(core: Core, request: calls.GetUsage, _user: str) -> list[UsageInfo]:
     """A job that ends during the call may be in neither the views nor the state, and is in the next answer."""
-    await core.fresh_views()
+    await core.fresh_views([DAILY_USAGE.name])
     index = core.index
     jobs = {job for runs in index.runs.values() for job in runs.values()} | index.requeued
     # With no server, a run that the log shows as live ended at some time that nobody knows.

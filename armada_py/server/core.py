@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 
 from armada_py.api.calls import Status
 from armada_py.errors import NotFoundError, UnavailableError
@@ -21,7 +21,7 @@ from armada_py.state.model import JobSet, Queue
 from armada_py.views.blobs import Blobs
 from armada_py.views.ingester import catch_up
 from armada_py.views.outputs import Outputs
-from armada_py.views.progress import Progress
+from armada_py.views.progress import QUERIED, Progress
 from armada_py.views.projection import installed_projections
 from armada_py.views.queries import Queries
 from armada_py.views.store import Views
@@ -88,7 +88,7 @@ class Core:
             async with within_bound("the log is still being read"):
                 await self.follower.catch_up()
 
-    async def fresh_views(self) -> None:
+    async def fresh_views(self, names: Sequence[str] = QUERIED) -> None:
         """The same for the state and the views."""
         if self._must_wait():
             deadline = asyncio.get_running_loop().time() + LAG_BOUND_S
@@ -96,7 +96,7 @@ class Core:
                 ends = await self.follower.log.ends()
                 await self.follower.reach(ends)
             async with within_bound("no ingester has brought the views up to the log", deadline):
-                await self._progress.reach(ends)
+                await self._progress.reach(ends, names)
 
     def _must_wait(self) -> bool:
         """A server that is stopping no longer follows the log, and must not answer from what it last knew."""
