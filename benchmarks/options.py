@@ -17,7 +17,8 @@ class Options(argparse.Namespace):
     peers: tuple[str, ...] = tuple(PEERS)
     thorough: bool = False
     traces: Path | None = None
-    profile: bool = False
+    profile: bool | None = None
+    """By default, when writing."""
     write: bool = False
     page: Path = PAGE
     no_header: bool = False
@@ -27,7 +28,8 @@ class Options(argparse.Namespace):
         """For a benchmark that prints its rows under our header."""
         flags = ["--no-header", f"--scale={self.scale}", f"--peers={','.join(self.peers)}", f"--page={self.page}"]
         flags += [f"--traces={self.traces}"] * bool(self.traces)
-        return flags + [f"--{name}" for name in ("thorough", "profile", "write") if getattr(self, name)]
+        flags += ["--profile" if self.profile else "--no-profile"]
+        return flags + [f"--{name}" for name in ("thorough", "write") if getattr(self, name)]
 
 
 chosen = Options()
@@ -41,7 +43,7 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     add("--peers", type=_peers, metavar="NAME,...", help=f"only these, of {', '.join(PEERS)}")
     add("--thorough", action="store_true", help="give the slow peers as many jobs as the others")
     add("--traces", type=_folder, metavar="DIR", help="the folder with Alibaba's trace (default: $BENCHMARK_TRACES)")
-    add("--profile", action="store_true", help="run each miss once more, and show where its time goes")
+    add("--profile", action=argparse.BooleanOptionalAction, help="run each miss again, and show where its time goes")
     add("--write", action="store_true", help="put the results, charts and profiles into the page")
     add("--page", type=lambda text: Path(text).absolute(), metavar="FILE", help="(default: docs/performance.md)")
     add("--no-header", action="store_true", help="print only the rows")
@@ -54,6 +56,7 @@ def read(parser: argparse.ArgumentParser) -> Options:
     parser.parse_intermixed_args([f"--traces={traces}"] * bool(traces) + sys.argv[1:], chosen)
     if chosen.write and not chosen.page.is_file():
         parser.error(f"there is no page {chosen.page} to write into")
+    chosen.profile = chosen.write if chosen.profile is None else chosen.profile
     return chosen
 
 

@@ -59,7 +59,7 @@ def main(measure: Measure) -> None:
     name = Path(benchmark.__file__ or "").stem
     run = page.Run(name, benchmark.__doc__ or "", chosen.scale, busy_percent)
     try:
-        _measure(measure, run, explaining=chosen.profile or chosen.write)
+        _measure(measure, run, explaining=bool(chosen.profile))
     except NotMeasuredError as error:
         print(f"{name} is not measured: {error}", file=sys.stderr)
         return
