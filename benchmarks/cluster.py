@@ -3,12 +3,13 @@
 One server, one scheduler and one ingester are real processes. Each executor has its own token and gRPC connection, and
 joins, renews its leases and reports as a real one does, but starts no program and sends no output. All have 16 slots
 and are full, and 100,000 more jobs wait in 20 queues. Runs then end at a set rate, on executors picked at random, while
-new jobs come at the same rate in job sets of 100. A rate is held if, over 6 s, 99% of the freed slots have a new job
-within 2 s, and each query of the views is answered as fast. The rate doubles until it is not held, and the gap is
-then halved twice. At the end the views must show each job as it is.
+new jobs come at the same rate in job sets of 100. A rate is held if, over 8 s, 99% of the freed slots have a new job
+within 1 s, and a query of the views each second is answered within 2 s. The rate doubles until it is not held, and the
+gap is then halved twice. At the end the views must show each job as it is.
 
 The broker, the database and the simulated executors share the machine with the three roles, so each one's CPU time for
-a job is given too: at the largest load, less its use when no job ends; and in bulk, when all the runs end at once.
+a job is given too: at the largest load, where a role's is less its use when no job ends; and in bulk, when all the runs
+end at once.
 """
 
 import asyncio
@@ -36,7 +37,7 @@ from armada_py.log.pulsar.admin import Admin, path_of
 from armada_py.log.pulsar_settings import PulsarSettings
 from armada_py.supervision import collect_garbage_rarely, supervising
 from benchmarks.commands import daemon, scratch_folder
-from benchmarks.fleet import Fleet
+from benchmarks.fleet import RENEW_EVERY_S, Fleet
 from benchmarks.postgres import new_database
 from benchmarks.pulsar import new_topic
 from benchmarks.report import Result, main, scaled
@@ -53,9 +54,10 @@ _JOBS_PER_SET = 100
 _FIRST_RATE = 250
 _MOST_RATE = 8000
 _HALVINGS = 2
-_STEP_S = 6
+_STEP_S = 8
 _TICK_S = 0.01
-_HELD_WITHIN_S = 2
+_REFILL_WITHIN_S = 1
+_ANSWER_WITHIN_S = 2
 _PATIENCE_S = 120
 _ROLES = ("server", "scheduler", "ingester")
 
@@ -92,15 +94,16 @@ async def _measure(data: Path, log: str, db: str, parts: Parts, scale: float) ->
         results += [
             Result(f"memory when full, {role}", parts[role].memory_info().rss / 2**20, "MiB") for role in _ROLES
         ]
-        with _using_cpu(parts) as used:
-            await asyncio.sleep(step_s)
-        idle = {part: each / step_s for part, each in used.items()}
+        roles = {role: parts[role] for role in _ROLES}
+        with _using_cpu(roles) as used:
+            await asyncio.sleep(idle_s := step_s * RENEW_EVERY_S / _STEP_S)
+        idle = {role: each / idle_s for role, each in used.items()}
         results += [Result(f"CPU when no job ends, {role}", 100 * idle[role], "% of a core") for role in _ROLES]
         before = await load.stored_bytes()
         results += await _largest_load(load, parts, idle, step_s, scale)
         for store, size in (await load.stored_bytes()).items():
             results.append(Result(f"storage for a job, {store}", (size - before[store]) / load.ended, "bytes"))
-        with _using_cpu({role: parts[role] for role in _ROLES}) as used:
+        with _using_cpu(roles) as used:
             load.end_runs(executors * _SLOTS)
             await load.replace_ended()
             await load.until_shown()
@@ -133,29 +136,29 @@ class _Load:
         self._replaced += count
         await self.submit(count, _JOBS_PER_SET)
 
-    async def hold(self, rate: float, step_s: float) -> float:
-        """Returns the slower of the slowest query and the 99th percentile of refills."""
+    async def hold(self, rate: float, step_s: float) -> tuple[float, float]:
+        """Returns the 99th percentile of refills, and the slowest query."""
         self.fleet.refills_s.clear()
-        delays_s, first, began_s = [0.0], self.ended, time.monotonic()
+        queries_s, first, began_s = [0.0], self.ended, time.monotonic()
 
         async def use() -> None:
             while time.monotonic() < began_s + step_s:
                 await asyncio.sleep(step_s / _STEP_S)
-                delays_s.append(await self._query())
+                queries_s.append(await self._query())
 
         async with asyncio.TaskGroup() as group:
             group.create_task(use())
             while (due := round(rate * step_s) - (self.ended - first)) > 0:
                 await asyncio.sleep(_TICK_S)
                 due = min(due, round(rate * (time.monotonic() - began_s)) - (self.ended - first))
-                if self.fleet.free_slots > rate * _HELD_WITHIN_S or due > len(self.fleet.running):
-                    delays_s.append(math.inf)  # To go on would only leave more to wait for.
+                if self.fleet.free_slots > 2 * rate * _REFILL_WITHIN_S or due > len(self.fleet.running):
+                    queries_s.append(math.inf)  # To go on would only leave more to wait for.
                     break
                 self.end_runs(due)
                 group.create_task(self.replace_ended())
         await self._until_full()
         refills_s = sorted(self.fleet.refills_s) or [0]
-        return max(*delays_s, refills_s[int(0.99 * len(refills_s))])
+        return refills_s[int(0.99 * len(refills_s))], max(queries_s)
 
     async def until_shown(self) -> None:
         """Waits until every slot is taken, and the views hold each job in its true state."""
@@ -209,19 +212,20 @@ async def _with_tokens(data: Path, log_url: str, db: str, executors: int) -> Asy
 
 
 async def _largest_load(load: _Load, parts: Parts, idle: Seconds, step_s: float, scale: float) -> list[Result]:
-    """`idle` is each part's CPU time for a second in which no job ends."""
+    """`idle` is each role's CPU time for a second in which no job ends."""
     results = [Result("largest load held", 0, "jobs/s")]
     held, missed, rate, halvings = 0.0, 0.0, max(_FIRST_RATE * scale, 40), 0
     while halvings <= _HALVINGS and rate <= max(_MOST_RATE * scale, 40):
         first, began_s = load.ended, time.monotonic()
         with _using_cpu(parts) as used:
-            delay_s = await load.hold(rate, step_s)
-        if delay_s <= _HELD_WITHIN_S:
+            refill_s, query_s = await load.hold(rate, step_s)
+        if refill_s <= _REFILL_WITHIN_S and query_s <= _ANSWER_WITHIN_S:
             held, elapsed_s = rate, time.monotonic() - began_s
-            above_idle = {part: max(used[part] - idle[part] * elapsed_s, 0) for part in used}
+            above_idle = {part: max(used[part] - idle.get(part, 0) * elapsed_s, 0) for part in used}
             results = [
                 Result("largest load held", rate, "jobs/s"),
-                Result("delay at that load", delay_s, "s"),
+                Result("refill of a slot at that load, 99th percentile", refill_s, "s"),
+                Result("slowest query at that load", query_s, "s"),
                 Result("CPU at that load, all parts", 100 * sum(used.values()) / elapsed_s, "% of a core"),
                 *_costs("at that load", above_idle, load.ended - first),
             ]

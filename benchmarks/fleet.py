@@ -13,7 +13,7 @@ from armada_py.events import Event, build, pb
 from armada_py.executor import reports
 from armada_py.log.retrying import persistently
 
-_RENEW_EVERY_S = 5
+RENEW_EVERY_S = 5
 _JOINING_AT_ONCE = 250
 _RESULT = pb.RunResult(exit_code=0, peak_memory_bytes=1 << 30, cpu_ms=60_000)
 
@@ -48,7 +48,7 @@ class Fleet:
             async with joining:
                 await executor.api.call(Join(executor.who, {"cpu": 1000 * self._slots, "memory": 1000 << 40}))
                 await executor.api.call(Renew(executor.who))
-            start(executor.renew(self._random.uniform(0, _RENEW_EVERY_S)))
+            start(executor.renew(self._random.uniform(0, RENEW_EVERY_S)))
             start(executor.follow())
             start(executor.outbox.run())
 
@@ -80,7 +80,7 @@ class _Executor:
         await asyncio.sleep(first_s)
         while True:
             await persistently("renew its leases", lambda: self.api.call(Renew(self.who)))
-            await asyncio.sleep(_RENEW_EVERY_S)
+            await asyncio.sleep(RENEW_EVERY_S)
 
     async def follow(self) -> None:
         known: set[str] = set()
