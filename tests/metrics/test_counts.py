@@ -11,7 +11,7 @@ from armada_py.server.metrics import families
 from armada_py.server.metrics.tally import Tally
 from armada_py.state.fold import fold
 from armada_py.state.model import State
-from tests.histories import PARTITIONS, Cluster, lives, registered, seeds, submit, submits
+from tests.histories import PARTITIONS, Cluster, histories, in_random_batches, lives, registered, seeds, submit, submits
 from tests.metrics.prometheus import Scrape, promtool
 
 HOSTILE = ['a"b\\', "{x}=1,# HELP", "日本語 ✓", "<script>", "=1+1"]
@@ -27,17 +27,15 @@ def named(cluster):
 
 
 @settings(max_examples=25)
-@given(seeds)
-def test_live_jobs_are_counted_right_through_any_batching_and_from_any_start(seed):
-    *_, cluster = lives(seed)
-    rng, state, messages = random.Random(seed), State(PARTITIONS), list(cluster.messages)
-    tallies = []
-    while messages:
+@given(histories, seeds)
+def test_live_jobs_are_counted_right_on_any_log_through_any_batching_and_from_any_start(history, seed):
+    state = State(PARTITIONS)
+    leader, tallies = Tally(state, lambda: True), []
+    for messages in in_random_batches(history, random.Random(seed)):
         tallies.append(Tally(state, lambda: False))
-        count = rng.randint(1, 20)
-        batch, messages = [fold(state, message) for message in messages[:count]], messages[count:]
+        batch = [fold(state, message) for message in messages]
         expected = Counter((job.state, job.job_set.queue) for each in state.partitions for job in each.jobs.values())
-        for tally in tallies:
+        for tally in (leader, *tallies[:1], *tallies[1:][-3:]):
             tally.on_batch(batch)
             assert live(tally) == expected
     assert not any(tally.submitted or tally.ended or any(tally.waits.counts) for tally in tallies)

@@ -60,6 +60,7 @@ def test_what_happened_is_counted(up):
     assert read("api_calls_total", call="Submit", code="OK") == 2
     assert read("queue_jobs", queue=QUEUE) == read("jobs") == read("log_lag_seconds") == 0
     assert read("pool_capacity", resource="cpu") == 2
+    assert not any(name.startswith("storage/") for name in read.values_of("resource"))
     promtool("check", "metrics", text=read.text)
 
 

@@ -21,7 +21,7 @@ from armada_py.server.metrics.tally import Tally
 from armada_py.server.metrics.traffic import Traffic
 from armada_py.server.vitals import Vitals
 from armada_py.spec.names import MAX_QUEUE_BYTES
-from armada_py.spec.quantities import CPU, GPU, MEMORY
+from armada_py.spec.quantities import CPU, GPU, MEMORY, STORAGE
 from armada_py.state.model import State
 from armada_py.state.states import Cause, JobState
 
@@ -137,7 +137,7 @@ def _of_pools(index: Index) -> Iterator[Metric]:
         for room in index.nodes.rooms:
             if room.pool == pool:
                 used.update(room.used)
-        fit = filter(_is_fit_label, totals)
+        fit = (name for name in totals if _is_fit_label(name) and (used[name] or not name.startswith(STORAGE)))
         for name in heapq.nsmallest(MAX_RESOURCES, fit, key=lambda name: (name not in (CPU, MEMORY, GPU), name)):
             capacity[pool, name], allocated[pool, name] = totals[name] / 1000, used[name] / 1000
     yield _gauge("pool_capacity", "What its nodes have, in CPUs, bytes or units.", capacity, "pool", "resource")
