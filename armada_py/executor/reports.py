@@ -78,6 +78,7 @@ class Outbox:
     def __init__(self, api: calls.Api, who: Identity) -> None:
         self._api = api
         self._who = who
+        self.linger_s = _LINGER_S
         self._events: list[bytes] = []
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
@@ -87,7 +88,7 @@ class Outbox:
         if urgent:
             self._due.set()
         elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_S, self._due.set)
+            self._timer = asyncio.get_running_loop().call_later(self.linger_s, self._due.set)
 
     async def run(self) -> None:
         while True:

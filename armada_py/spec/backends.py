@@ -45,5 +45,5 @@ def settled(backend: Backend, *, has_kubernetes: bool) -> Backend:
 def objection_to(backend: Backend, *, is_kubernetes: bool) -> str:
     """What rules out a node of such an executor, to follow "3 nodes", or "" if nothing does."""
     if is_kubernetes:
-        return "in Kubernetes (the job has to run as processes)" * (backend is Backend.PROCESSES)
+        return "in Kubernetes (the job has no image, or needs processes)" * (backend is Backend.PROCESSES)
     return "outside Kubernetes (the job has an image)" * (backend is Backend.PODS)

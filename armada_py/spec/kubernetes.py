@@ -37,6 +37,8 @@ class KubernetesSettings(msgspec.Struct, frozen=True):
     """For how long a pod may meet errors in starting."""
     pending_after_s: Seconds = 900
     """For how long it may take to start, with no error."""
+    followed_logs: Annotated[int, msgspec.Meta(ge=0)] = 256
+    """Each is a connection through the API server. Other containers' logs are fetched now and then."""
     priority_class: str = ""
     """Kubernetes' own, for every pod."""
     ingress_class: str = ""

@@ -58,7 +58,7 @@ class _ClusterAgent(Agent):
         logs.info("offering a cluster", executor=self.who.name, api_server=self._cluster.url)
 
     def _backend(self, folder: Path, settings: ExecutorSettings, on_output: Callable[[str], None] | None) -> Backend:
-        self._pods = Pods(self._cluster, self._api, self.who, (settings, self._own), self._outbox, self._may_launch)
+        self._pods = Pods(self._cluster, self._api, self.who, settings, self._own, self._outbox, self._may_launch)
         return self._pods
 
 

@@ -23,9 +23,6 @@ from armada_py.executor.output import MARK, MAX_FRAME_BYTES, STDERR, STDOUT, clo
 from armada_py.log.retrying import persistently
 from armada_py.spec.pods import is_sidecar
 
-MAX_FOLLOWED = 256
-"""Each is a connection through the API server. Other containers' logs are fetched now and then."""
-
 _POLL_S = 15
 _RETRY_S = 1
 _LAST_TRIES = 4
@@ -51,12 +48,13 @@ class _Mark(msgspec.Struct):
 class Outputs:
     """What the copies of all pods share."""
 
-    def __init__(self, api: Api, server: calls.Api, who: Identity, limit_bytes: int) -> None:
+    def __init__(self, api: Api, server: calls.Api, who: Identity, limit_bytes: int, max_followed: int) -> None:
         self.api = api
         self.server = server
         self.who = who
         self.tail_bytes = min(limit_bytes // 4, MAX_FRAME_BYTES)
         self.head_bytes = limit_bytes - self.tail_bytes
+        self.max_followed = max_followed
         self.followed = 0
 
 
@@ -136,7 +134,7 @@ class Output:
     async def _read(self, name: str, place: _Place, *, is_last: bool) -> float | None:
         """Returns how long to wait before the next reading, if nothing changes."""
         shared = self._shared
-        follows = not is_last and (self._is_urgent or shared.followed < MAX_FOLLOWED)
+        follows = not is_last and (self._is_urgent or shared.followed < shared.max_followed)
         if not self._is_full:
             shared.followed += follows
             self._unfollowed.add(name)

@@ -30,6 +30,8 @@ from armada_py.executor.settings import ExecutorSettings
 from armada_py.spec.kubernetes import KubernetesSettings
 from armada_py.supervision import bare_errors
 
+_LINGER_S = 0.25
+"""A pod takes seconds to start, so news of many can share one commit."""
 _TICK_S = 1
 _ORPHAN_AFTER_S = 5
 """A pod's lease may still be on its way to us, if an executor that is being replaced has made it."""
@@ -41,15 +43,17 @@ class Pods:
         api: Api,
         server: calls.Api,
         who: Identity,
-        settings: tuple[ExecutorSettings, KubernetesSettings],
+        settings: ExecutorSettings,
+        own: KubernetesSettings,
         outbox: Outbox,
         may_launch: Callable[[], bool],
     ) -> None:
         self._api = api
-        self._nodes = nodes = Nodes(server, who, settings[0], self._has_lease)
-        outputs = Outputs(api, server, who, settings[0].output_limit_bytes)
+        outbox.linger_s = _LINGER_S
+        self._nodes = nodes = Nodes(server, who, settings, self._has_lease)
+        outputs = Outputs(api, server, who, settings.output_limit_bytes, own.followed_logs)
         self._labels = {naming.EXECUTOR_LABEL: naming.label_value(who.name)}
-        self._shared = Shared(api, nodes, outputs, outbox, settings[1], self._labels, may_launch)
+        self._shared = Shared(api, nodes, outputs, outbox, own, self._labels, may_launch)
         self._mirrors = (
             Mirror(api, NODE, nodes.see_node, nodes.keep_nodes),
             Mirror(api, POD, self._see, self._keep),

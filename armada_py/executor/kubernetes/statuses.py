@@ -53,7 +53,7 @@ def ending_of(pod: Any) -> Ending:
     where = (failure.container, failure.exit_code) if failure else ("", None)
     if status.reason == "DeadlineExceeded":
         return Ending(Cause.TIMEOUT, f"ran longer than its deadline of {pod.spec.activeDeadlineSeconds} s", *where)
-    if not any(map(has_started, containers_of(pod))):
+    if not containers_of(pod):
         return Ending(Cause.RETURNED, f"the kubelet refused its pod ({status.reason or 'no reason given'}){said}")
     if status.reason in _EVICTIONS or _disruption(pod):
         return Ending(Cause.EVICTED, f"its pod was evicted{said or f': {_disruption(pod) or status.reason}'}", *where)

@@ -43,7 +43,8 @@ class Tracked:
         return self.is_gone or statuses.has_ended(self.pod)
 
     def see(self, pod: Any, is_gone: bool) -> None:
-        if self.is_gone:
+        is_news = is_gone or not self.pod or pod.metadata.resourceVersion != self.pod.metadata.resourceVersion
+        if self.is_gone or not is_news:
             return
         self.pod, self.is_gone = pod, is_gone
         self.had_started = self.had_started or any(map(statuses.has_started, statuses.containers_of(pod)))

@@ -1,5 +1,6 @@
 """Nodes, outages and throttling, on an API server of these tests' own. It has no kubelet: they set pods' statuses."""
 
+import os
 import signal
 
 import pytest
@@ -209,8 +210,20 @@ def test_a_start_that_cannot_work_ends_with_one_line(site, tmp_path):
         tmp_path / "broken": "cannot use the kubeconfig",
         admin.kubeconfig_with(tmp_path / "wrong", "wrong"): "does not accept these credentials",
         admin.kubeconfig_with(tmp_path / "weak", admin.token("powerless")): "Kubernetes refused this executor",
+        os.environ["KUBECONFIG"]: "another executor is named",  # That of another cluster.
     }
-    words = "executor", "--kubernetes", "--url", site.server.url, "--http-port", 0, "--data", tmp_path / "data"
+    words = (
+        "executor",
+        "--kubernetes",
+        "--name",
+        site.name,
+        "--url",
+        site.server.url,
+        "--http-port",
+        0,
+        "--data",
+        tmp_path / "data",
+    )
     for path, expected in cases.items():
         done = armada(*words, env=site.env | {"KUBECONFIG": str(path)}, code=1)
         assert expected in done.stderr.splitlines()[-1]

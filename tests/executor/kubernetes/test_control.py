@@ -9,7 +9,7 @@ from tests.waiting import until
 
 SERVER_FLAGS = ("--cpus", 2)
 SETTINGS = {
-    "kubernetes": {"namespaces": {"default": ["test-*"], "guests": ["visitors"]}},
+    "kubernetes": {"namespaces": {"default": ["test-*"], "guests": ["visitors"]}, "followedLogs": 0},
     "scheduler": {"priorityClasses": {"urgent": {"priority": 5000}}},
 }
 
@@ -21,7 +21,10 @@ def test_each_job_of_a_queue_goes_to_an_executor_that_can_run_it(site):
     assert [job.runs()[0].executor for job in jobs] == ["local", site.name, site.name] * 2
     assert [job.output() for job in jobs[:3]] == ["process\n", f"{pod_name(jobs[1])}\n", f"{pod_name(jobs[2])}\n"]
     stray = site.client.submit("true", node_selector={"kubernetes.io/hostname": NODE}).wait(PATIENCE_S)
-    assert (stray.state, "in Kubernetes (the job has to run as processes)" in stray.message) == ("rejected", True)
+    assert (stray.state, "in Kubernetes (the job has no image, or needs processes)" in stray.message) == (
+        "rejected",
+        True,
+    )
 
 
 def test_a_queue_may_use_only_its_namespaces(site):
