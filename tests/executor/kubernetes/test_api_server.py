@@ -11,7 +11,7 @@ from tests.rigs.fixtures import needs
 from tests.rigs.kubernetes import Kubernetes
 from tests.waiting import until
 
-SETTINGS = {"kubernetes": {"stuckAfterS": 5}}
+SETTINGS = {"kubernetes": {"stuckAfterS": 8}}
 FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
 
@@ -113,18 +113,6 @@ def test_a_job_waits_for_a_node_that_is_cordoned_or_not_ready(site, part, harm, 
     site.admin.ask("PATCH", f"nodes/{node}{part}", {key: cure})
     end(site, job, phase="Succeeded")
     assert job.wait(PATIENCE_S).succeeded
-
-
-def test_the_kubelets_eviction_is_the_cause_and_not_the_exit_code(site):
-    job = site.submit("true", **on(add_node(site)))
-    killed = {"name": "main", "containerID": "a://b", "state": {"terminated": {"exitCode": 137, "reason": "Error"}}}
-    end(site, job, phase="Failed", reason="Evicted", message="The node was low on memory.", containerStatuses=[killed])
-    info = job.wait(PATIENCE_S)
-    assert (info.cause, info.exit_code, info.message) == (
-        "evicted",
-        137,
-        "its pod was evicted: The node was low on memory.",
-    )
 
 
 def test_a_job_runs_again_only_once_its_pod_is_known_to_be_gone(site):

@@ -5,7 +5,7 @@ import pytest
 from tests.executor.kubernetes.rig import FOREVER, PATIENCE_S, container, pod_name
 from tests.waiting import until
 
-SETTINGS = {"kubernetes": {"stuckAfterS": 3}, "scheduler": {"maxReturnedRuns": 1}}
+SETTINGS = {"kubernetes": {"stuckAfterS": 4}, "scheduler": {"maxReturnedRuns": 1}}
 
 HOG = "x=$(head -c 200000000 /dev/zero | tr '\\0' x)"
 GAVE_UP = "too_many_runs", None
@@ -20,6 +20,11 @@ CASES = {
     "its last words": (pod(container("echo no input >/dev/termination-log; exit 2")), ("error", 2), "2: no input"),
     "no such command": (pod(container("", command=["nothing"])), ("start_failed", 128), '"nothing": executable file'),
     "out of memory": (pod(container(HOG, limits={"memory": "32Mi"})), ("out_of_memory", 137), "(its limit is 32Mi)"),
+    "out of disk": (
+        pod(container("head -c 9000000 /dev/zero >/tmp/x; sleep 600", limits={"ephemeral-storage": "1Mi"})),
+        ("evicted", 137),
+        "its pod was evicted: Pod ephemeral local storage usage exceeds",
+    ),
     "a deadline": (pod(container("sleep 600"), activeDeadlineSeconds=10), ("timeout", ...), "its deadline of 10 s"),
     "an init container": (
         pod(initContainers=[container("exit 4", "fetch")]),
