@@ -35,7 +35,8 @@ def test_a_lone_command_keeps_its_streams_exit_code_and_folder_and_the_log_is_na
     assert not keepers_of(folder)
 
 
-JOB_FILES = sorted(set(ROOT.glob("examples/*.yaml")) - {ROOT / "examples/workload.yaml"})
+RUN_ELSEWHERE = ("workload.yaml", "kubernetes.yaml")
+JOB_FILES = sorted(path for path in ROOT.glob("examples/*.yaml") if path.name not in RUN_ELSEWHERE)
 
 
 @pytest.mark.parametrize("example", JOB_FILES, ids=lambda path: path.name)
