@@ -123,9 +123,10 @@ def _repeating_handler(gate: Gate, kind: type[Any]) -> Any:
     async def answer_each(_requests: object, context: Any) -> None:
         async with _reporting_errors(context):
             await gate.identify(authorization := _authorization(context))
-            while (data := await context.read()) is not grpc.aio.EOF:
-                caller = await gate.identify(authorization)
-                await context.write(msgspec.msgpack.encode(await gate.call(route, _decoded(decode, data), caller)))
+            with contextlib.suppress(grpc.aio.BaseError):  # The caller has gone, or the server is stopping.
+                while (data := await context.read()) is not grpc.aio.EOF:
+                    caller = await gate.identify(authorization)
+                    await context.write(msgspec.msgpack.encode(await gate.call(route, _decoded(decode, data), caller)))
 
     return grpc.stream_stream_rpc_method_handler(answer_each)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import msgspec
@@ -10,11 +11,12 @@ import pytest
 from armada_py.api import calls, token_calls
 from armada_py.api.executor_calls import Identity, Join, Renew
 from armada_py.api.statuses import SERVED
-from armada_py.client import home
+from armada_py.client import home, remote
 from armada_py.client.remote import RemoteApi, Target
-from armada_py.errors import AuthenticationError, NotFoundError, PermissionDeniedError
+from armada_py.errors import AuthenticationError, NotFoundError, PermissionDeniedError, UnavailableError
 from tests.auth.rig import door_of
 from tests.commands import serving
+from tests.waiting import until
 
 WHO = Identity("worker")
 
@@ -97,3 +99,23 @@ def test_a_server_that_takes_only_plain_calls_serves():
 
     assert home.wait(ask()) == list(range(50))
     assert heard == list(map(str, range(50)))
+
+
+def test_a_server_stops_quietly_under_streams_that_are_idle_and_busy(tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_S", 0)
+    answers = []
+
+    async def renew_until_refused(api):
+        with contextlib.suppress(UnavailableError):
+            while True:
+                answers.append(await api.call(Renew(WHO)))
+
+    with serving(tmp_path, "--cpus", 0) as server, contextlib.ExitStack() as stack, ThreadPoolExecutor(8) as pool:
+        idle, *busy = (stack.enter_context(api_of(server.url, server.token)) for _ in range(9))
+        home.wait(idle.call(Join(WHO, {"cpu": 1000})))
+        home.wait(idle.call(Renew(WHO)))
+        renewing = [pool.submit(home.wait, renew_until_refused(api)) for api in busy]
+        until(lambda: len(answers) > 50)
+        assert server.stop() == 0
+        assert [each.result() for each in renewing] == [None] * 8
+    assert "[error" not in server.stderr
