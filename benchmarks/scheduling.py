@@ -31,8 +31,7 @@ def measure(scale: float) -> Iterator[Result]:
     def fill() -> float:
         _empty(cluster)
         cluster.deciding_s = 0
-        with timed():
-            seconds = cluster.fill()
+        seconds = cluster.fill()
         deciding.figures.append(len(cluster.started) / cluster.deciding_s)
         return len(cluster.started) / seconds
 

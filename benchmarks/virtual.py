@@ -20,6 +20,7 @@ from armada_py.spec.terms import Terms
 from armada_py.state.fold import fold
 from armada_py.state.model import Job, JobSet, State
 from armada_py.supervision import collect_garbage_rarely
+from benchmarks.profiling import timed
 
 RESOURCES = (GPU, CPU, MEMORY)
 
@@ -114,11 +115,10 @@ class MixedCluster(Cluster):
             self.publish(queue, queue, [build.cancel_set([pb.QUEUED])])
 
     def fill(self) -> float:
-        """The nodes join. Returns the CPU seconds until they are full."""
-        began_s = time.process_time()
+        """The nodes join. Returns the CPU seconds of the rounds that fill them."""
         self.join(self.capacities)
-        self.settle()
-        return time.process_time() - began_s
+        with timed():
+            return self.settle()
 
     def endings_ms(self, count: int) -> list[float]:
         """For each of that many runs that end, the CPU time of all the rounds that follow."""
