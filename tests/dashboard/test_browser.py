@@ -33,10 +33,14 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client(server):
+    """No test leaves the next one less room."""
     with Client(data=server.data) as client:
         yield client
+        if live := [job for job in client.jobs() if not job.state.ended]:
+            client.cancel(live)
+            client.wait(live)
 
 
 @pytest.fixture
@@ -216,7 +220,7 @@ def test_a_job_s_page_follows_it_from_waiting_through_a_retry_to_its_end(visit, 
         ]
     )
     page = visit(f"/jobs/{job.job_id}")
-    expect(page.locator("#why")).to_contain_text(f"waits for job {first.job_id} to succeed")
+    expect(page.locator("#why")).to_contain_text(f"Waits for job {first.job_id} to succeed")
     expect(page.locator("#dependencies a")).to_have_text(["prepare", "score[0]", "score[1]"])
     page.get_by_text("All of it").click()
     (tmp_path / "0").touch()
@@ -226,7 +230,7 @@ def test_a_job_s_page_follows_it_from_waiting_through_a_retry_to_its_end(visit, 
     expect(page.locator(".output .stderr")).to_have_text("bad")
     for name in ("2", "end"):
         (tmp_path / name).touch()
-    expect(page.locator("#why")).to_contain_text("failed after 2 runs: exited with code 3")
+    expect(page.locator("#why")).to_contain_text("Failed after 2 runs: exited with code 3")
     expect(page.locator(".output")).to_have_text("run 2 99% bad")
     expect(page.locator("#story")).to_contain_text(re.compile("Run 1 failed.*Queued again.*Run 2 started", re.DOTALL))
     expect(page.locator("#runs tbody tr")).to_have_count(2)
@@ -242,7 +246,7 @@ def test_a_job_s_page_follows_it_from_waiting_through_a_retry_to_its_end(visit, 
 
 
 def test_nodes_and_queues_show_what_runs_and_can_be_cordoned(visit, client, parked):
-    job = client.submit("sleep 600", name="tenant", cpu=3, queue=parked)
+    client.submit("sleep 600", name="tenant", cpu=3, queue=parked)
     page = visit("/queues")
     press(page, f"Uncordon queue {parked}")
     press(page, "Uncordon")
@@ -258,7 +262,6 @@ def test_nodes_and_queues_show_what_runs_and_can_be_cordoned(visit, client, park
     press(page, "Uncordon executor local")
     press(page, "Uncordon")
     expect(page.locator("#nodes .state")).to_have_text("ready")
-    job.cancel()
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
@@ -284,7 +287,6 @@ def test_every_page_fits_its_screen_in_its_colours_and_shows_users_text_as_text(
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
         assert (red > 128) == (scheme == "light")
-    running.cancel()
 
 
 def test_a_recording_has_the_same_pages_and_a_slider(open_page, server, client, parked, tmp_path):

@@ -17,6 +17,7 @@ from tests.auth.rig import door_of
 from tests.commands import serving, started
 from tests.dashboard.browsing import HOSTILE, Visitor, link_of
 from tests.docs import run_page
+from tests.waiting import until
 
 SECRETS = re.compile("secret-queue|secret-set|secret-name|secret-output")
 
@@ -224,6 +225,18 @@ def test_the_csv_has_every_match_and_no_formula(owner, client):
     assert [json.loads(row["annotations"])["k"] for row in rows[:7]] == names
     assert (rows[0]["command"], rows[0]["priority"]) == ("'=cmd 'two\\nlines'", "0")
     assert answer.headers["Content-Disposition"].startswith("attachment")
+
+
+def test_a_job_s_staging_state_and_ports_are_on_its_page_and_in_the_csv(owner, client):
+    spec = JobSpec("sleep 600", directives=["#DW jobdw type=xfs capacity=1MiB name=tmp"], ports=["http"])
+    job = client.submit(spec)
+    info = until(lambda: (info := job.info()).workflow_state == "PreRun" and info.ports and info)
+    page = owner.get(f"/jobs/{job.job_id}").text
+    assert 'aria-current="step">PreRun<' in page
+    assert f"http {info.ports['http']}" in page
+    [row] = csv.DictReader(io.StringIO(owner.get("/jobs.csv", q=job.job_id).text))
+    assert (row["workflow_state"], json.loads(row["ports"])) == ("PreRun", info.ports)
+    job.cancel()
 
 
 def test_long_output_shows_its_end_and_downloads_whole(owner, client):

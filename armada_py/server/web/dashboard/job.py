@@ -26,6 +26,7 @@ from armada_py.server.web.dashboard.charts import stacked
 from armada_py.server.web.dashboard.visits import Visit, within_watched
 from armada_py.server.web.go_json import as_json
 from armada_py.spec import pods, rules
+from armada_py.spec.directives import WorkflowState
 from armada_py.spec.terms import Terms, terms_of
 from armada_py.state import gangs
 from armada_py.state.model import Job
@@ -81,6 +82,7 @@ async def page(visit: Visit) -> Response:
         labels=dict(sorted(submit.objectMeta.labels.items())),
         images=list(dict.fromkeys(filter(None, (pods.text_of(each.image) for each in pods.pod_in(submit).containers)))),
         spec=_spec(seen.shape),
+        workflow_states=WorkflowState,
         gang_key=rules.GANG_ID,
         most_relatives=MOST_RELATIVES,
     )

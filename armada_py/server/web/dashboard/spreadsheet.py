@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import csv
 import io
+import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from datetime import datetime
 
@@ -15,8 +16,7 @@ from armada_py.server.gate import Route
 from armada_py.server.web.dashboard.searches import search_of
 from armada_py.server.web.dashboard.visits import WATCHED, Visit
 from armada_py.text import command_line, printable
-from armada_py.views.info import JobInfo, job_info
-from armada_py.views.queries import ShapedJob
+from armada_py.views.info import JobInfo, job_info, with_progress
 from armada_py.views.search import Finder, Order, Search, annotations_in
 
 _PER_QUERY = 2000
@@ -50,13 +50,14 @@ async def _download(core: Core, request: DownloadJobs, _user: str) -> AsyncGener
     while page := await Finder(core.queries.database, request.search, request.now_ns).page(
         Order(descending=False), after, _PER_QUERY
     ):
-        yield await asyncio.to_thread(_lines, (_row(job) for _, job in page))
+        jobs = [(with_progress(job_info(*job), core.state.find(job[0].job_id)), job[1]) for _, job in page]
+        yield await asyncio.to_thread(_lines, itertools.starmap(_row, jobs))
         after = page[-1][0]
 
 
-def _row(job: ShapedJob) -> list[object]:
-    values = msgspec.structs.asdict(info := job_info(*job)) | {"command": command_line(info.command)}
-    return [*values.values(), dict(sorted(annotations_in(job[1]).items()))]
+def _row(job: JobInfo, shape: bytes) -> list[object]:
+    values = msgspec.structs.asdict(job) | {"command": command_line(job.command)}
+    return [*values.values(), dict(sorted(annotations_in(shape).items()))]
 
 
 def _lines(rows: Iterable[Sequence[object]]) -> str:
