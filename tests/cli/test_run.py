@@ -35,7 +35,7 @@ def test_a_lone_command_keeps_its_streams_exit_code_and_folder_and_the_log_is_na
     assert not keepers_of(folder)
 
 
-RUN_ELSEWHERE = ("workload.yaml", "kubernetes.yaml")
+RUN_ELSEWHERE = ("workload.yaml", "kubernetes.yaml", "deployment.yaml", "service.yaml", "spot.yaml")
 JOB_FILES = sorted(path for path in ROOT.glob("examples/*.yaml") if path.name not in RUN_ELSEWHERE)
 
 
