@@ -23,8 +23,6 @@ from armada_py.text import suggestion
 from armada_py.views.answers import Preview
 
 JOBS_PER_REQUEST = 20_000
-_SURELY_ONE_REQUEST = 60
-"""Even of the largest pod specs."""
 _BYTES_PER_REQUEST = 4 << 20
 
 
@@ -104,9 +102,9 @@ def requests_for(submissions: Iterable[Submission], default_workdir: str = "") -
 async def submit(api: calls.Api, requests: Iterable[Request]) -> AsyncGenerator[list[str]]:
     """The job ids of each request in order, once it is durable. A duplicate's id is its original's."""
     accepted, originals = 0, dict[str, str]()
-    if isinstance(requests, Requests) and requests.total > _SURELY_ONE_REQUEST:
-        await _check_whole(api, requests.submissions)
     for request in requests:
+        if not accepted and isinstance(requests, Requests) and len(request.job_ids) < requests.total:
+            await _check_whole(api, requests.submissions)
         serialised = request.serialised
         if originals:
             repoint(sequences := request.sequences(), originals)
