@@ -31,7 +31,7 @@ def stage(source: Path, destination: str, room_bytes: int | None = None) -> None
     target = Path(destination) if is_folder else _target(destination, source.name)
     if is_folder and target.resolve().is_relative_to(source.resolve()):
         raise CopyError(f"{source} cannot be copied into itself")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(target.parent)
     _copy(source.resolve(), target)
     _sync(target.parent)
 
@@ -102,23 +102,50 @@ def _size_of(top: Path) -> int:
     return sum(each.st_size for each in sizes if stat.S_ISREG(each.st_mode))
 
 
-def _copy(source: Path, target: Path) -> None:
-    folders = []
+def _copy(source: Path, target: Path, above: tuple[Path, ...] = ()) -> None:
+    """Copies all that it can, since the source may be gone afterwards, and then raises for the first that it cannot."""
+    folders, failures = [], list[Exception]()
     for path in _walk(source):
-        copy, mode = target / path.relative_to(source), path.lstat().st_mode
-        if stat.S_ISDIR(mode):
-            copy.mkdir(exist_ok=True)
-            folders.append(copy)
-        elif stat.S_ISLNK(mode):
-            copy.unlink(missing_ok=True)
-            copy.symlink_to(path.readlink())
-        elif stat.S_ISREG(mode):
-            with path.open("rb") as content:
-                _write(content, copy, mode)
-        else:
-            raise CopyError(f"{path} is neither a file, a folder nor a link")
+        copy = target / path.relative_to(source)
+        try:
+            mode = path.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                _make_folder(copy)
+                folders.append(copy)
+            elif stat.S_ISLNK(mode):
+                _copy_link(path, copy, (*above, source))
+            elif stat.S_ISREG(mode):
+                with path.open("rb") as content:
+                    _write(content, copy, mode)
+            else:
+                raise CopyError(f"{path} is neither a file, a folder nor a link")
+        except (OSError, CopyError) as error:
+            failures.append(error)
     for folder in folders:
         _sync(folder)
+    if failures:
+        raise failures[0]
+
+
+def _copy_link(link: Path, copy: Path, sources: tuple[Path, ...]) -> None:
+    """One that leads into storage which is about to be torn down gives what it leads to."""
+    end, text = Path(os.path.realpath(link)), str(link.readlink())
+    scratch = (Path(os.path.realpath(path)) for name, path in os.environ.items() if name.startswith("DW_JOB_"))
+    if end.is_relative_to(sources[-1]):
+        text = os.path.relpath(end, link.parent)
+    elif end.exists() and any(map(end.is_relative_to, scratch)):
+        if any(each.is_relative_to(end) for each in sources):
+            raise CopyError(f"the link {link} leads to a folder that it is in")
+        return _copy(end, copy, sources)
+    copy.unlink(missing_ok=True)
+    return copy.symlink_to(text)
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise CopyError(f"{error.filename} is not a folder") from None
 
 
 def _write(content: IO[bytes], path: Path, mode: int) -> None:

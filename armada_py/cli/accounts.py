@@ -19,16 +19,21 @@ def show_quotas(
     data: Data = None,
     url: Url = None,
 ) -> None:
-    """List quotas, with how much of each is taken."""
+    """List quotas, or those that bind one queue, with how much of each is taken."""
+    from armada_py.api.calls import ListQueues
     from armada_py.api.workload_calls import ListQuotas
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import print_json, print_table
     from armada_py.cli.queues import QueueChoice
 
     async def show(api: "Api") -> None:
-        found = [each for each in await api.call(ListQuotas()) if queue in (None, each.queue)]
-        if queue is not None and not found:
-            await QueueChoice([queue]).queues(api)
+        found = await api.call(ListQuotas())
+        if queue is not None:
+            parents = {each.name: each.parent for each in await api.call(ListQueues())}
+            path = [(await QueueChoice([queue]).queues(api))[0].name]
+            while (parent := parents.get(path[-1])) and parent not in path:
+                path.append(parent)
+            found = [each for each in found if each.queue in path]
         rows = [(each.queue, name, each.used[name], most) for each in found for name, most in each.quota.items()]
         print_json(found) if output is Format.JSON else print_table(("queue", "resource", "used", "quota"), rows)
 

@@ -59,6 +59,8 @@ def cp(
     from armada_py.client import errands
     from armada_py.events.ids import is_job_id
 
+    if "-" in (source, destination):
+        raise InvalidInputError('"-" is no file here. For a stream, use `armada exec JOB -i -- cat`')
     sides = [word.partition(":") for word in (source, destination)]
     match [job_id.lower() if colon and is_job_id(job_id.lower()) else None for job_id, colon, _ in sides]:
         case [None, str(job_id)]:

@@ -4,17 +4,21 @@ import asyncio
 import functools
 import time
 
+from msgspec.structs import replace
+
 from armada_py.api import calls
 from armada_py.api.executor_calls import Identity, Lease, Report
 from armada_py.events import Event, build, pb
 from armada_py.executor.keeper import messages
 from armada_py.log.retrying import persistently
 from armada_py.state.failures import error_for
+from armada_py.state.model import Reason
 from armada_py.state.states import Cause
 
 _LINGER_S = 0.02
 """How long news of a start may wait, so that a short run's start and end share one commit."""
 _EVENTS_PER_CALL = 500
+_STOPPED = "its executor was stopped"
 _MAX_TEXT = 2048
 _FAILURES = {
     messages.Cause.FAILED: Cause.ERROR,
@@ -32,7 +36,12 @@ def running(lease: Lease) -> Event:
     return build.run_running(lease.job_id, lease.run_id, lease.executor, lease.node, lease.pool)
 
 
-def ended(lease: Lease, end: messages.Ended) -> Event:
+def ended(lease: Lease, end: messages.Ended, aside: str = "") -> Event:
+    """`aside` is what else has gone wrong."""
+    if aside:
+        end = replace(end, message=f"{end.message}; {aside}")
+        stop = lease.stop or Reason(Cause.LOST, _STOPPED)
+        lease = replace(lease, stop=replace(stop, message=f"{stop.message}; {aside}".removeprefix("; ")))
     result = pb.RunResult(
         exit_code=end.exit_code,
         signal=end.signal,
@@ -46,7 +55,7 @@ def ended(lease: Lease, end: messages.Ended) -> Event:
         return interrupted(lease, "the run before it has not ended", may_have_started=False)
     if end.cause in _FAILURES:
         return failed(lease, _FAILURES[end.cause], end.message, end.container, result)
-    why = "its executor was stopped" if end.cause is messages.Cause.STOPPED else "its lease was not renewed in time"
+    why = _STOPPED if end.cause is messages.Cause.STOPPED else "its lease was not renewed in time"
     return interrupted(lease, why, may_have_started=True, result=result)
 
 

@@ -299,7 +299,9 @@ class Runs:
                 problem = course.failure or problem
             end = msgspec.structs.replace(ended, cause=messages.Cause.FAILED, message=problem) if problem else ended
             if local:
-                self._outbox.put(reports.ended(local.lease, end), 0 if course else ended.at_ns)
+                self._outbox.put(
+                    reports.ended(local.lease, end, course.note.aside if course else ""), 0 if course else ended.at_ns
+                )
 
         freed_gpus = self._processes.pop(ended.run_id, None)
         if local:

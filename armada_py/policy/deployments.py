@@ -12,7 +12,7 @@ from armada_py.errors import InvalidInputError
 from armada_py.events import Event, build, ids, pb
 from armada_py.events.message import partition_of
 from armada_py.policy.allowances import Allowances
-from armada_py.policy.feasibility import limit_of
+from armada_py.policy.feasibility import Feasibility, limit_of
 from armada_py.policy.index import Index
 from armada_py.policy.shelves import added, nodes_in
 from armada_py.policy.strategies import Site, plan_for
@@ -81,6 +81,9 @@ def planned(index: Index, deployment: Deployment) -> list[str]:
     problem = terms.problem or index.config.unknown(requirements.priority_class, requirements.pool)
     if problem := problem or (index.stores.refusal(queue, terms.staging) if terms.staging else ""):
         raise InvalidInputError(problem)
+    feasibility, ask = Feasibility(index), index.asks.for_requirements(requirements)
+    if not feasibility.pools(queue, ask):
+        raise InvalidInputError(feasibility.obstacle(queue, ask))
     sites = sites_for(index, queue, terms, deployment.name)
     plan = plan_for(deployment.strategy, sites, min(deployment.count, MAX_COPIES), deployment.limit)
     if (total := sum(plan.values())) > MAX_COPIES:

@@ -7,7 +7,7 @@ from armada_py.policy.feasibility import Feasibility, amount_of, limit_of
 from armada_py.policy.index import Index
 from armada_py.policy.quotas import copy_of
 from armada_py.policy.rollouts import bounds_of
-from armada_py.policy.services import revision_of
+from armada_py.policy.services import revision_of, role_of
 from armada_py.policy.shelves import added, nodes_in
 from armada_py.spec.quantities import PODS
 from armada_py.spec.terms import charge_of, terms_of
@@ -20,13 +20,13 @@ _SURGE = " at once, as minHealthCapacity lets none stop before its successor is 
 def check_possible(index: Index, service: Service) -> None:
     """Other jobs are taken to end in time. A change that only takes replicas away is always possible."""
     replicas = index.services.replicas.get((service.queue, service.name), {})
-    revisions = {(job.shape.terms.replica or ("",))[0]: revision_of(job) for job in replicas}
+    revisions = {role_of(job): revision_of(job) for job in replicas}
     known = index.state.control.services.get(service.name)
     before = {role.revision: role.count for role in known.roles} if known else {}
     if all(role.count <= before.get(role.revision, 0) for role in service.roles):
         return
     charge, total = dict[str, int](), dict[str, int]()
-    for job in replicas:
+    for job in (job for job in replicas if any(role.name == role_of(job) for role in service.roles)):
         added(charge, charge_of(job.shape.terms.requirements), -1)
     for role in (role for role in service.roles if role.count):
         bounds, requirements = bounds_of(service, role.count, has_old=True), terms_of(role.template).requirements

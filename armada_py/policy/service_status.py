@@ -2,18 +2,19 @@
 
 from armada_py.policy.explaining import Explainer
 from armada_py.policy.index import Index
-from armada_py.policy.services import Condition, Roll, revision_of
+from armada_py.policy.services import Condition, Roll, condition_of, revision_of, role_of
 from armada_py.state.model import Job
 from armada_py.state.standing import Service
 from armada_py.state.states import JobState
 from armada_py.views.workloads import Endpoint, RoleInfo, ServiceInfo
 
-_STRIKES_TO_STALL = 2
-
 
 def service_info(index: Index, service: Service, now_ns: int) -> ServiceInfo:
     rolls = index.services.rolls((service.queue, service.name))
-    is_ready = all(roll.is_ready for roll in rolls)
+    retired = index.services.retired((service.queue, service.name))
+    is_ready = all(roll.is_ready for roll in rolls) and not retired
+    healthy = [job for roll in rolls for job in roll.by_condition[Condition.HEALTHY]]
+    healthy += (job for job in retired if condition_of(job) is Condition.HEALTHY)
     return ServiceInfo(
         name=service.name,
         queue=service.queue,
@@ -26,7 +27,7 @@ def service_info(index: Index, service: Service, now_ns: int) -> ServiceInfo:
         min_health_capacity=service.min_health_capacity,
         extra_ratio=service.extra_ratio,
         roles={roll.role.name: _role_info(roll) for roll in rolls},
-        endpoints=[_endpoint(index, roll, job) for roll in rolls for job in roll.by_condition[Condition.HEALTHY]],
+        endpoints=[_endpoint(index, service, job) for job in healthy],
     )
 
 
@@ -37,7 +38,7 @@ def is_failing(index: Index, service: Service) -> bool:
 
 def _status(rolls: list[Roll]) -> str:
     behind = [roll for roll in rolls if not roll.is_ready]
-    if any(roll.strikes >= _STRIKES_TO_STALL and not roll.is_proven for roll in behind):
+    if any(roll.is_stalled for roll in behind):
         return "stalled"
     if any(roll.old.size for roll in behind):
         return "rolling"
@@ -65,11 +66,11 @@ def _role_info(roll: Roll) -> RoleInfo:
     )
 
 
-def _endpoint(index: Index, roll: Roll, job: Job) -> Endpoint:
+def _endpoint(index: Index, service: Service, job: Job) -> Endpoint:
     run, revision = job.runs[-1], revision_of(job)
-    versions = (each for each in roll.service.versions[::-1] if any(role.revision == revision for role in each.roles))
+    versions = (each for each in service.versions[::-1] if any(role.revision == revision for role in each.roles))
     return Endpoint(
-        role=roll.role.name,
+        role=role_of(job),
         version=next((each.number for each in versions), None),
         job_id=job.id,
         node=run.node,

@@ -7,6 +7,7 @@ from armada_py.events import Event, build, pb
 from armada_py.events.build import NS_PER_S
 from armada_py.policy.asks import NEVER
 from armada_py.policy.rollouts import Group, bounds_of, moves_for
+from armada_py.spec.terms import terms_of
 from armada_py.state.model import Control, Job
 from armada_py.state.standing import Record, Role, Service
 from armada_py.state.states import JobState
@@ -15,7 +16,9 @@ _Key = tuple[str, str]
 """A queue and a service's name."""
 
 _MAX_DELAY_S = 60
-_FORGIVEN_NS = 600 * NS_PER_S
+_MEMORY_NS = 120 * NS_PER_S
+_STRIKES_TO_STALL = 2
+_MAX_STRIKES = 8
 _MAX_TEXT = 500
 
 
@@ -39,6 +42,10 @@ def condition_of(job: Job) -> Condition:
     return Condition.HEALTHY if progress.healthy else Condition.UNHEALTHY if progress.was_healthy else Condition.FAILED
 
 
+def role_of(job: Job) -> str:
+    return replica.role if (replica := job.shape.terms.replica) else ""
+
+
 def revision_of(job: Job) -> str:
     return replica.revision if (replica := job.shape.terms.replica) else ""
 
@@ -59,7 +66,9 @@ class Roll:
         self.fallback = self._fallback()
         self.bounds = bounds_of(service, role.count, has_old=self.fallback is not None)
         leaving = len(self.by_condition[Condition.STOPPING]) + len(self.by_condition[Condition.FAILED])
-        self.moves = moves_for(self.bounds, self.latest, self.old, leaving, may_start_old=self.fallback is not None)
+        # A stalled revision has shown that its being healthy does not last, so no old replica is given up for it.
+        trusted = Group(0, self.latest.size) if self.is_stalled else self.latest
+        self.moves = moves_for(self.bounds, trusted, self.old, leaving, may_start_old=self.fallback is not None)
 
     @property
     def is_ready(self) -> bool:
@@ -69,9 +78,11 @@ class Roll:
 
     @property
     def due_ns(self) -> int:
-        if any(self.moves) or self._has_proved_itself or any(self._dismissals(0)):
+        moves = self.moves
+        if moves.stop_latest or moves.stop_old or self._has_proved_itself or any(self._dismissals(0)):
             return 0
-        return min(map(_patience_ends_ns, self.by_condition[Condition.UNHEALTHY]), default=NEVER)
+        launch_ns = self._launches_from_ns if moves.start_latest or moves.start_old else NEVER
+        return min([launch_ns, *map(_patience_ends_ns, self.by_condition[Condition.UNHEALTHY])])
 
     def cancels(self, now_ns: int) -> list[Event]:
         moves = self.moves
@@ -86,26 +97,48 @@ class Roll:
         review = pb.RoleReviewed(service=self.service.name, role=role.name)
         if self._has_proved_itself:
             review.stable_revision = role.revision
-        if moves.start_latest or moves.start_old:
-            review.launched_generation, review.healthy = self.service.generation, self.latest.healthy
-            review.expected = self.latest.size + moves.start_latest
-            is_loss = record.launched_generation == self.service.generation and (
-                self.latest.size < record.expected or moves.start_old > 0
+        if (moves.start_latest or moves.start_old) and now_ns >= self._launches_from_ns:
+            record = record if record.launched_generation == self.service.generation else Record()
+            has_lost_latest = self.latest.size < record.expected
+            is_loss = has_lost_latest or bool(moves.start_old and record.launched_generation)
+            is_forgiven = not self.is_stalled and now_ns >= record.launched_ns + self._memory_ns
+            review.strikes = min((0 if is_forgiven else self.strikes) + is_loss, _MAX_STRIKES)
+            review.launched_generation, review.healthy = (
+                self.service.generation,
+                max(self.latest.healthy, record.healthy),
             )
-            review.strikes = (self.strikes if now_ns < record.launched_ns + _FORGIVEN_NS else 0) + is_loss
-            delay_s = min(1 << min(review.strikes, 8) >> 2, _MAX_DELAY_S)
+            review.expected = self.latest.size + moves.start_latest
+            delay_s = min(1 << review.strikes >> 2, _MAX_DELAY_S)
             review.launched_ns = min(now_ns + delay_s * NS_PER_S, NEVER)
             not_before_ns = review.launched_ns if delay_s else 0
-            for each, count in ((self.fallback, moves.start_old), (role, moves.start_latest)):
-                events += (_submit(each, next(job_ids), not_before_ns) for _ in range(count) if each)
+            for _ in range(moves.start_old):
+                assert self.fallback
+                events.append(_submit(self.fallback, next(job_ids), 0 if has_lost_latest else not_before_ns))
+            events += (_submit(role, next(job_ids), not_before_ns) for _ in range(moves.start_latest))
         return events, review if review.stable_revision or review.launched_generation else None
 
     @property
     def strikes(self) -> int:
-        """How many times in a row lost replicas were replaced, with no healthy one of the latest revision gained."""
+        """How many times lost replicas have been replaced since more of the latest revision were healthy than ever."""
         record = self.record
         is_stuck = record.launched_generation == self.service.generation and self.latest.healthy <= record.healthy
         return record.strikes if is_stuck else 0
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.strikes >= _STRIKES_TO_STALL and not self.is_proven
+
+    @property
+    def _launches_from_ns(self) -> int:
+        """A replica that is rejected ends at once, so the delay in the job alone would not slow the next."""
+        record = self.record
+        return record.launched_ns if record.launched_generation == self.service.generation and record.strikes else 0
+
+    @property
+    def _memory_ns(self) -> int:
+        """After so long with no loss, earlier ones no longer count."""
+        replica = terms_of(self.role.template).replica
+        return _MEMORY_NS + (replica.patience_ns if replica and not self.is_proven else 0)
 
     @property
     def is_proven(self) -> bool:
@@ -176,17 +209,33 @@ class Services:
         service, by_role = self._known.get(key), self._by_role(key)
         return [Roll(service, role, by_role.get(role.name, ())) for role in service.roles] if service else []
 
-    def strays(self, key: _Key) -> list[Job]:
+    def retired(self, key: _Key) -> list[Job]:
         """The replicas of roles and services that are gone."""
         roles = {role.name for role in self._known[key].roles} if key in self._known else set()
-        strays = (job for name, jobs in self._by_role(key).items() if name not in roles for job in jobs)
-        return sorted((job for job in strays if not job.cancel), key=lambda job: job.id)
+        retired = (job for name, jobs in self._by_role(key).items() if name not in roles for job in jobs)
+        return sorted((job for job in retired if not job.cancel), key=lambda job: job.id)
+
+    def strays(self, key: _Key) -> list[Job]:
+        """Those of them that are to stop now. A healthy one goes on until the roles that remain are ready."""
+        retired = self.retired(key)
+        if retired and not all(roll.is_ready for roll in self.rolls(key)):
+            return [job for job in retired if condition_of(job) is not Condition.HEALTHY]
+        return retired
+
+    def may_move(self, jobs: Iterable[Job]) -> list[Job]:
+        """Of these replicas, as many as can be stopped now. Where none may be missing, that is one at a time."""
+        jobs, held_back = dict.fromkeys(jobs), set[Job]()
+        for key in dict.fromkeys((job.job_set.queue, job.job_set.name) for job in jobs):
+            for roll in self.rolls(key):
+                healthy = roll.by_condition[Condition.HEALTHY]
+                spare = max(len(healthy) - min(roll.bounds.least_healthy, roll.role.count - 1), 0)
+                held_back.update([job for job in healthy if job in jobs][spare:])
+        return [job for job in jobs if job not in held_back]
 
     def _by_role(self, key: _Key) -> dict[str, list[Job]]:
         by_role: dict[str, list[Job]] = {}
         for job in self.replicas.get(key, ()):
-            assert job.shape.terms.replica
-            by_role.setdefault(job.shape.terms.replica.role, []).append(job)
+            by_role.setdefault(role_of(job), []).append(job)
         return by_role
 
 

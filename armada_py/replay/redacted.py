@@ -91,6 +91,7 @@ def _service(redactor: Redactor, service: Service) -> Service:
         queue=names.queue(service.queue),
         owner=names.opaque(service.owner),
         versions=tuple(replace(each, roles=tuple(map(role, each.roles))) for each in service.versions),
+        proven=tuple(replace(each, roles=tuple(map(role, each.roles))) for each in service.proven),
         records={
             names.opaque(name): replace(each, stable=each.stable and role(each.stable))
             for name, each in service.records.items()
@@ -155,7 +156,14 @@ def _run(redactor: Redactor, run: Run) -> Run:
         run.progress, workflow_state=redactor.word(run.progress.workflow_state), ports=(), message=""
     )
     return msgspec.structs.replace(
-        run, progress=progress, id=names.identifier(run.id), rendezvous=b"", held_up=None, **place, **reasons
+        run,
+        progress=progress,
+        shape=run.shape and redactor.shape(run.shape),
+        id=names.identifier(run.id),
+        rendezvous=b"",
+        held_up=None,
+        **place,
+        **reasons,
     )
 
 

@@ -90,7 +90,8 @@ async def get_usage(core: Core, request: calls.GetUsage, _user: str) -> list[Usa
     found = await usage(
         core.queries.database, days, lambda: tally_of((job for job in jobs if not job.state.ended), now_ns)
     )
-    found = [each for each in found if request.queue in (None, each.queue) and request.owner in (None, each.owner)]
+    found = [each for each in found if request.queue in (None, *index.queues.standing(each.queue).path)]
+    found = [each for each in found if request.owner in (None, each.owner)]
     if request.queue is not None and not found:
         core.queue(request.queue)
     return found

@@ -128,13 +128,18 @@ async def drain(core: Core, request: calls.DrainExecutor, user: str) -> AsyncGen
     with core.watchers.watching([(request.name,)]) as watcher:
         while runs := core.index.runs.get(request.name):
             movable = [(run, job) for run, job in runs.items() if not run.stop and _could_run_again(job)]
+            replicas = set(core.index.services.may_move(job for _, job in movable if job.shape.terms.replica))
+            movable = [(run, job) for run, job in movable if job in replicas or not job.shape.terms.replica]
             stops = [
                 (job.job_set, build.stop_requested(job.id, run.id, pb.JobRunStopRequested.DRAINED, why, user))
                 for run, job in (movable if request.requeue else ())
             ]
             yield len(runs)
             await ask_across_sets(core, stops, user)
-            await watcher.changes()
+            await core.fresh_state()
+            sets = {(job.job_set.queue, job.job_set.name) for job in runs.values() if job.shape.terms.replica}
+            with core.watchers.watching(sets, watcher):
+                await watcher.changes()
     yield 0
 
 

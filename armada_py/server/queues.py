@@ -62,6 +62,10 @@ async def delete_queue(core: Core, request: calls.DeleteQueue, user: str) -> boo
         raise InvalidInputError(
             f"queue {quoted(request.name)} is the parent of {listed(children, 'queue')}; move or delete those first"
         )
+    control = core.state.control
+    for noun, verb, known in (("service", "delete", control.services), ("store", "destroy", control.stores)):
+        if names := sorted(name for name, each in known.items() if each.queue == request.name):
+            raise InvalidInputError(f"queue {quoted(request.name)} has {listed(names, noun)}; {verb} those first")
     await core.publish([build.control([Event(queueDeleted=pb.QueueDeleted(name=request.name))], time.time_ns(), user)])
     return True
 

@@ -12,6 +12,7 @@ from armada_py.server.core import Core
 from armada_py.spec import pods, rules
 from armada_py.spec.fields import FieldError
 from armada_py.spec.limits import resource_named
+from armada_py.spec.quantities import STORAGE
 from armada_py.spec.terms import Terms, terms_of, without_stores
 from armada_py.state.model import Job, Run
 from armada_py.state.states import JobState, RunState
@@ -62,6 +63,8 @@ def _resized(submit: pb.SubmitJob, resources: dict[str, str]) -> pb.SubmitJob:
     needs = pod.containers[0].resources
     for name, text in resources.items():
         resource = resource_named(name, (name,))
+        if resource.startswith(STORAGE):
+            raise FieldError((name,), "storage is set by a job's directives, which cannot be changed")
         rules.check_amount(resource, text, (name,))
         needs.requests[resource].string = needs.limits[resource].string = text.strip()
     submit.mainObject.pod_spec.pod_spec = pod.SerializeToString(deterministic=True)

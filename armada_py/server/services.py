@@ -120,12 +120,13 @@ async def _change(
         if old and old.queue != applied.queue:
             raise InvalidInputError(f"service {quoted(name)} is in queue {quoted(old.queue)}. To move it, delete it")
         revisions = {role.template.options.replica.revision for role in applied.roles}
-        is_new = not old or revisions != {role.revision for role in old.roles}
+        is_new = not old or revisions != old.versions[-1].revisions
         applied.generation = old.generation + 1 if old else 1
         applied.version = (old.versions[-1].number if old else 0) + is_new
         new = _folded(applied, old)
-        if old and _settings(new) == _settings(old):
-            return await _info(core, old)
+        # To apply a stalled version again is to give it another chance.
+        if old and _settings(new) == _settings(old) and (info := await _info(core, old)).status != "stalled":
+            return info
         if is_checked:
             check_possible(core.index, new)
         await core.publish_control(Event(serviceApplied=applied), user)
@@ -142,7 +143,7 @@ def _folded(applied: pb.ServiceApplied, old: Service | None) -> Service:
 
 
 def _settings(service: Service) -> Service:
-    return replace(service, owner="", generation=0, versions=service.versions[-1:], records={})
+    return replace(service, owner="", generation=0, versions=service.versions[-1:], records={}, proven=())
 
 
 def _message(service: Service, roles: list[Role]) -> pb.ServiceApplied:
@@ -154,19 +155,18 @@ def _message(service: Service, roles: list[Role]) -> pb.ServiceApplied:
 
 
 def _roles_to_return_to(service: Service, number: int | None) -> tuple[Role, ...]:
-    """By default those that were last wholly healthy, or if the latest are, those of the version before."""
     versions = {version.number: version.roles for version in service.versions}
     if number is not None:
         if number not in versions:
             raise NotFoundError(f"service {quoted(service.name)} has only the versions {', '.join(map(str, versions))}")
         return versions[number]
-    records = (service.records.get(role.name) for role in service.roles)
-    stable = tuple((record and record.stable) or role for record, role in zip(records, service.roles, strict=True))
-    if [role.revision for role in stable] != [role.revision for role in service.roles]:
-        return stable
-    if len(versions) < 2:
-        raise InvalidInputError(f"service {quoted(service.name)} has no earlier version")
-    return service.versions[-2].roles
+    for version in service.proven[::-1]:
+        if version.revisions != service.versions[-1].revisions:
+            return version.roles
+    advice = " Name one with --to." * (len(versions) > 1)
+    raise InvalidInputError(
+        f"service {quoted(service.name)} has no other version that has been wholly healthy.{advice}"
+    )
 
 
 async def _info(core: Core, service: Service) -> ServiceInfo:

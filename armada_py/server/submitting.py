@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 import time
 from collections.abc import Container, Sequence
 
@@ -102,7 +103,10 @@ async def check(core: Core, sequences: Sequence[EventSequence], expected: Contai
 async def check_templates(core: Core, queue: str, job_set: str, templates: Sequence[pb.SubmitJob]) -> None:
     """The same for jobs that the scheduler is to submit. The site's defaults are filled into them."""
     sequence = EventSequence(queue=queue, job_set_name=job_set, events=[Event(submitJob=each) for each in templates])
-    await check(core, [sequence])
+    try:
+        await check(core, [sequence])
+    except InvalidInputError as error:
+        raise InvalidInputError(re.sub(r"^job \d+: ", "", str(error))) from None
     for template, event in zip(templates, sequence.events, strict=True):
         template.CopyFrom(event.submitJob)
 

@@ -196,6 +196,10 @@ def _copy(command: str, keys: dict[str, str], roots: Sequence[str], where: Where
             if name not in (*roots, *_OWN_VARIABLES):
                 advice = suggestion(name, (*roots, *_OWN_VARIABLES))
                 raise FieldError(where, f"{key}: no directive of this job gives the variable {quoted(name)}.{advice}")
+        if path.startswith("~") or "*" in path:
+            raise FieldError(
+                where, f'{key}: no shell expands the "~" or "*" in {quoted(path)}. Name a file or a folder'
+            )
         first = VARIABLE.fullmatch(path.partition("/")[0])
         is_in_storage = bool(first and (first[1] or first[2]) in roots)
         if key == inner and not is_in_storage:

@@ -10,7 +10,7 @@ import msgspec
 from armada_py.errors import InvalidInputError
 from armada_py.spec import graph, names, rules, values
 from armada_py.spec.document import Document, Warnings, read_documents
-from armada_py.spec.fields import FieldError, Keys, Where
+from armada_py.spec.fields import FieldError, Keys, Where, folded
 from armada_py.spec.job import JobSpec, as_ingress, as_services, class_and_pool, count_of, rounded_priority
 from armada_py.spec.messages import as_message
 from armada_py.spec.pods import pod_class
@@ -27,6 +27,8 @@ _JOB_KEYS = Keys(
     (*JobSpec.__struct_fields__, "pod_specs", "items_from", *_WITHOUT_EFFECT),
     aliases={"priorityClassName": "priority_class"},
 )
+
+_COMMANDS = {"jobs": "submit", "service": "service apply", "deployment": "deploy"}
 
 _Found = dict[str, tuple[Any, Where]]
 
@@ -68,8 +70,17 @@ def load_job_file(path: str | os.PathLike[str]) -> JobFile:
     return JobFile(batches, warnings.listed(source_name(path)))
 
 
+def refuse_other_kind(top: object, kind: str) -> None:
+    """A file is known by one key at its top."""
+    keys = set(map(folded, top)) if isinstance(top, dict) else set()
+    for other, command in _COMMANDS.items() if kind not in keys else ():
+        if other in keys:
+            raise FieldError((), f'a file with "{other}" is for `armada {command}`')
+
+
 def _batch(document: Document, room: int) -> Batch:
     top = values.as_mapping(document.value, (), 'a mapping with a list of "jobs"')
+    refuse_other_kind(top, "jobs")
     found = _TOP_KEYS.match(top, (), document.on_unknown)
     queue = job_set = None
     if "queue" in found:

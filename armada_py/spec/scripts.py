@@ -1,6 +1,8 @@
 """The `#DW` lines at the head of the script that a command runs."""
 
+import functools
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,9 @@ from typing import Any
 from armada_py.spec.directives import PREFIX, directives_in
 
 _HEAD_BYTES = 64 << 10
-_INTERPRETERS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "python", "python3"})
+_MAX_WORDS = 16
+_INTERPRETER = re.compile(r"(?:.*/)?(?:(?:ba|da|z|k)?sh|python[0-9.]*|perl|Rscript|julia|env|exec)")
+_FLAG_WITH_VALUE = re.compile(r"[-+][a-zA-Z]*[oO]|-[WX]")
 
 
 def script_of(command: Any) -> str | Sequence[str]:
@@ -16,14 +20,25 @@ def script_of(command: Any) -> str | Sequence[str]:
     if isinstance(command, str):
         if PREFIX in command:
             return directives_in(command.splitlines())
-        command = command.split(maxsplit=2)
-    if not command:
-        return ""
-    if len(command) == 1 or command[0].rpartition("/")[2] not in _INTERPRETERS:
-        return str(command[0]) if "/" in command[0] else ""
-    if command[1] != "-c":
-        return str(command[1])
-    return directives_in(command[2].splitlines()) if len(command) > 2 and PREFIX in command[2] else ""
+        command = command.split(maxsplit=_MAX_WORDS)
+    if not command or not _is_interpreter(command[0]):
+        return str(command[0]) if command and "/" in command[0] else ""
+    words = iter(command[1:_MAX_WORDS])
+    for word in words:
+        if word == "-m":
+            break
+        if word.startswith("-") and word.endswith("c") and word[1] != "-":
+            return directives_in(text.splitlines()) if PREFIX in (text := next(words, "")) else ""
+        if _FLAG_WITH_VALUE.fullmatch(word):
+            next(words, "")
+        elif not word.startswith(("-", "+")) and "=" not in word and not _is_interpreter(word):
+            return str(word)
+    return ""
+
+
+@functools.lru_cache(maxsize=256)
+def _is_interpreter(word: str) -> bool:
+    return bool(_INTERPRETER.fullmatch(word))
 
 
 def directives_of(command: Any, workdir: str) -> Sequence[str]:

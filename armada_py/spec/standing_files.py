@@ -10,7 +10,7 @@ from armada_py.spec import values
 from armada_py.spec.deployments import deployment_message
 from armada_py.spec.document import Document, Warnings, read_documents
 from armada_py.spec.fields import FieldError, Keys, Table, Where, camel_case, folded
-from armada_py.spec.files import job_from
+from armada_py.spec.files import job_from, refuse_other_kind
 from armada_py.spec.health import HealthCheck
 from armada_py.spec.job import JobSpec
 from armada_py.spec.services import Role, ServiceSpec
@@ -42,6 +42,7 @@ def _load(path: str | os.PathLike[str], kind: str, build: Callable[[Document], T
     if len(documents) > 1:
         raise InvalidInputError(f"{documents[1].place(())}: a file holds only one {kind}")
     with documents[0].placing_errors():
+        refuse_other_kind(documents[0].value, kind)
         return build(documents[0]), warnings.listed(source_name(path))
 
 
@@ -57,7 +58,9 @@ def _service(document: Document) -> ServiceSpec:
 
 
 def _role(document: Document, value: object, where: Where) -> Role:
-    own, job = _job_beside(document, value, where, ("count", "health"))
+    own, job = _job_beside(document, value, where, ("count", "replicas", "health"))
+    if "replicas" in own:
+        raise FieldError((*where, "replicas"), 'write the number of replicas as "count"')
     if "health" in own:
         place = (*where, "health")
         found = _HEALTH_KEYS.match(values.as_mapping(own["health"], place), place, document.on_unknown)

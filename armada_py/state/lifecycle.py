@@ -233,6 +233,8 @@ def _resized(job: Job, body: pb.JobResized, _at_ns: int, _user: str) -> bool:
     if job.state is not _QUEUED or job.live_runs or job.seat or body.update_sequence_number != job.version + 1:
         return False
     shape, submit = job.shape, pb.SubmitJob.FromString(job.shape.data)
+    for run in job.runs:
+        run.shape = run.shape or shape.data
     submit.mainObject.pod_spec.pod_spec = body.resized.mainObject.pod_spec.pod_spec
     job.shape = Shape(submit.SerializeToString(deterministic=True), shape.at_most_once, shape.concurrency_safe)
     job.version, job.memory_milli, job.reservation = job.version + 1, 0, None

@@ -133,6 +133,8 @@ class Run(msgspec.Struct, array_like=True, gc=False, eq=False):
     progress: Progress | None = None
     restarts: int = 0
     """How many have been asked for."""
+    shape: bytes = b""
+    """The one that it ran with, if its job has been resized since."""
 
     @property
     def seated_ns(self) -> int:

@@ -15,6 +15,10 @@ class Version(msgspec.Struct, frozen=True):
     number: int
     roles: tuple[Role, ...]
 
+    @property
+    def revisions(self) -> set[str]:
+        return {role.revision for role in self.roles}
+
 
 class Record(msgspec.Struct, frozen=True):
     """What the scheduler has noted of a role. See `RoleReviewed` in the schema."""
@@ -39,6 +43,8 @@ class Service(msgspec.Struct, frozen=True):
     extra_ratio: int
     round_ratio_down: bool
     records: dict[str, Record] = {}
+    proven: tuple[Version, ...] = ()
+    """The last two different versions of which every role has been wholly healthy."""
 
     @property
     def roles(self) -> tuple[Role, ...]:

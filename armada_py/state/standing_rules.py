@@ -31,7 +31,7 @@ def _service_applied(control: Control, body: pb.ServiceApplied) -> str | None:
     if body.generation != (old.generation if old else 0) + 1 or (old and old.queue != body.queue):
         return None
     earlier = [each for each in old.versions if each.number != body.version] if old else []
-    control.services[body.name] = Service(
+    service = Service(
         body.name,
         body.queue,
         body.owner,
@@ -42,8 +42,19 @@ def _service_applied(control: Control, body: pb.ServiceApplied) -> str | None:
         min(body.extra_ratio, 100),
         body.round_ratio_down,
         {role.name: old.records[role.name] for role in roles if old and role.name in old.records},
+        old.proven if old else (),
     )
+    control.services[service.name] = _with_proof(service)
     return None
+
+
+def _with_proof(service: Service) -> Service:
+    latest, stable = service.versions[-1], {each.stable.revision for each in service.records.values() if each.stable}
+    if not all(role.revision in stable or not role.count for role in latest.roles) or not stable:
+        return service
+    return replace(
+        service, proven=(*(each for each in service.proven if each.revisions != latest.revisions), latest)[-2:]
+    )
 
 
 def _role(role: pb.ServiceApplied.Role) -> Role:
@@ -68,7 +79,7 @@ def _role_reviewed(control: Control, body: pb.RoleReviewed) -> None:
         launch = body.launched_generation, body.launched_ns, body.healthy, body.strikes, body.expected
         record = Record(record.stable, *launch)
     if roles:
-        control.services[service.name] = replace(service, records=service.records | {body.role: record})
+        control.services[service.name] = _with_proof(replace(service, records=service.records | {body.role: record}))
 
 
 def _deployment_requested(control: Control, body: pb.DeploymentRequested) -> str | None:

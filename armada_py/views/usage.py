@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from armada_py.events.build import NS_PER_S
 from armada_py.spec.quantities import CPU, GPU, MEMORY
+from armada_py.spec.terms import terms_of
 from armada_py.state.model import Job
 from armada_py.views.database import Database
 from armada_py.views.projection import Table
@@ -40,7 +41,7 @@ def tally_of(jobs: Iterable[Job], now_ns: int = 0) -> Tally:
             if not start_ns:
                 continue
             end_ns, first = max(now_ns if run.live else run.ended_ns, start_ns), start_ns // DAY_NS
-            amounts = dict(job.shape.terms.requirements.resources)
+            amounts = dict((terms_of(run.shape) if run.shape else job.shape.terms).requirements.resources)
             cpu, memory, gpu = amounts.get(CPU, 0), run.memory_milli or amounts.get(MEMORY, 0), amounts.get(GPU, 0)
             for day in range(first, min(end_ns // DAY_NS, first + _MAX_DAYS) + 1):
                 length_ns = min(end_ns, (day + 1) * DAY_NS) - max(start_ns, day * DAY_NS)

@@ -19,7 +19,7 @@ STORAGE = {"storage/xfs": 3_000_000, "storage/total": 3_000_000}
 class Estate(Cluster):
     def __init__(self, seed):
         super().__init__()
-        self.rng, self.next_number = random.Random(seed), 1
+        self.rng, self.next_number, self._applied = random.Random(seed), 1, {}
         self.control(configured(prices={"cpu": 1}, spot_notice_s=5), Event(queueUpserted={"name": "other"}))
         self.control(*(registered(name, cpu=cpu, **STORAGE) for name, cpu in {"n1": 8, "n2": 12}.items()))
 
@@ -48,8 +48,15 @@ class Estate(Cluster):
         stamp_revision(applied.roles[0].template)
         old = self.state.control.services.get(name)
         applied.owner, applied.generation = "ann", old.generation + 1 if old else 1
-        applied.version = applied.generation
+        applied.version, self._applied[name] = applied.generation, applied
         return self.control(Event(serviceApplied=applied))
+
+    def apply_stalled_again(self):
+        for service in list(self.state.control.services.values()):
+            if any(roll.is_stalled for roll in self.index.services.rolls((service.queue, service.name))):
+                again = self._applied[service.name]
+                again.generation += 1
+                self.control(Event(serviceApplied=again))
 
     def deploy(self):
         rng = self.rng

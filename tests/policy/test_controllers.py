@@ -33,7 +33,9 @@ def test_once_the_faults_cease_every_service_is_ready_every_job_ends_and_a_repea
     estate = Estate(seed)
     list(estate.live())
     estate.control(Event(spotRateSet={"rate": 0.1}))
+    estate.settle()
     for _ in range(30):
+        estate.apply_stalled_again()
         estate.now_ns += 15 * NS_PER_S
         estate.settle()
         estate.execute(is_kind=True)

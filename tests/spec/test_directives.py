@@ -46,6 +46,8 @@ def test_storage_is_a_resource_and_lustre_is_shared_by_a_gang():
             "#DW copy_out source=$DW_JOB_my_tmp destination=$HOME/b",
             'no directive of this job gives the variable "HOME"',
         ),
+        ("#DW copy_out source=$DW_JOB_my_tmp/*.txt destination=/b", "no shell expands"),
+        ("#DW copy_out source=$DW_JOB_my_tmp destination=~/b", "no shell expands"),
         ("#DW copy_in source=/a destination=$DW_JOB_my_tmp/../b", "leaves its storage"),
     ],
 )
@@ -64,6 +66,12 @@ def test_only_the_head_of_a_script_counts_however_the_script_is_given(write, enc
     script = f"#!/bin/sh\r\n\r\n# A comment\r\n#DWARF\r\n{TMP}\r\necho\r\n#DW nonsense\r\n"
     name = write(script.encode(encoding), "job.sh")
     commands = [script, ["sh", "-c", script], f"./{name} 1", [f"./{name}"], ["bash", name], f"sh {name}"]
+    commands += [
+        ["bash", "-euo", "pipefail", name],
+        f"python3.11 -u {name}",
+        f"env A=1 ./{name}",
+        ["sh", "-ec", script],
+    ]
     assert [lines_of(command) for command in commands] == [[TMP]] * len(commands)
     assert (lines_of(script, directives=TMP), lines_of(["cat", name]), lines_of("./absent.sh")) == ([TMP], [], [])
 

@@ -32,6 +32,8 @@ def test_a_service_file_means_the_same_as_its_python_form(write):
         ("service", "servic", '1: "service" is missing. The key "servic" is unknown'),
         ("50%", "101", "2: MinHealthCapacity: expected a whole number from 0 to 100"),
         ("count: 3", "count: 1001", "5: roles.web.count: expected a whole number from 0 to 1,000"),
+        ("count: 3", "replicas: 3", '5: roles.web.replicas: write the number of replicas as "count"'),
+        ("service:", "deployment:", '1: a file with "deployment" is for `armada deploy`'),
         ("count: 3", "array: 3", "5: roles.web.array: cannot be used here"),
         ("count: 3", "retries: 3", "5: roles.web.retries: cannot be used in a service"),
         ("count: 3", "image: nginx", "5: roles.web.image: a job with ports has to run as processes"),

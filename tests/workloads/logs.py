@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 
 from armada_py import Replay
+from armada_py.policy.services import Condition, condition_of
+from armada_py.state.fold import fold
 
 
 def replay_of(server):
@@ -12,5 +14,12 @@ def replay_of(server):
         return Replay(Path(folder, "log"))
 
 
-def tape_of(server):
-    return replay_of(server)._tape
+def healthy_counts(server, name):
+    """How many replicas were healthy, and how many live, after each message of the log."""
+    tape, counts = replay_of(server)._tape, []
+    state = tape.first_state()
+    for message in tape.messages():
+        if (folded := fold(state, message)).job_set == name and folded.changes:
+            jobs = next(iter(folded.changes)).job_set.jobs.values()
+            counts.append((sum(condition_of(job) is Condition.HEALTHY for job in jobs), len(jobs)))
+    return counts

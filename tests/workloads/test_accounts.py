@@ -99,3 +99,13 @@ def test_usage_counts_ended_and_live_runs_at_the_prices_of_their_leases(client, 
     assert client.usage(queue=name, until="2020-01-01") == client.usage(queue=name, owner="nobody") == []
     server.armada("views", "rebuild")
     assert client.usage(queue=name) == [ended]
+
+
+def test_a_resize_changes_no_past_usage_and_a_parent_has_its_childs(client, name):
+    client.create_queue(name)
+    client.create_queue(child := f"{name}-child", parent=name)
+    job = client.submit("sleep 0.1; exit 1", cpu=3, retries=1, retry_delay=600, queue=child)
+    until(lambda: job.why().reason == "retry_delay")
+    [before] = client.usage(queue=name)
+    job.resize({"cpu": "1m"})
+    assert (client.usage(queue=name), before.cpu_hours > 0) == ([before], True)

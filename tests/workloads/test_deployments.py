@@ -2,10 +2,11 @@ import contextlib
 
 import pytest
 
-from armada_py import Client, InvalidInputError, JobSpec
+from armada_py import Client, HealthCheck, InvalidInputError, JobSpec, Role, ServiceSpec
 from tests.cli.daemons import Daemon
 from tests.commands import serving
 from tests.waiting import until
+from tests.workloads.logs import healthy_counts
 
 SLEEPER = JobSpec(["sleep", "600"])
 
@@ -72,3 +73,14 @@ def test_a_command_reaches_a_job_on_another_executor(client, name):
     [job_id] = client.deploy(name, SLEEPER).job_ids
     places(client, name)
     assert client.handle(job_id).exec("cat; echo $ARMADA_JOB_ID", stdin="in ").stdout == f"in {job_id}\n".encode()
+
+
+def test_a_drain_moves_replicas_one_at_a_time(client, server, name):
+    role = Role(JobSpec(["sleep", "600"], cpu=0.5), 3, HealthCheck(command="true"))
+    client.apply_service(ServiceSpec(name, {"main": role}, min_health_capacity=100))
+    assert [each.node for each in client.wait_for_service(name, 60).endpoints] == ["a"] * 3
+    server.armada("drain", "executor", "a", "--requeue")
+    assert "a" not in [each.node for each in client.wait_for_service(name, 60).endpoints]
+    server.armada("uncordon", "executor", "a")
+    healthy = [count for count, _ in healthy_counts(server, name)]
+    assert min(healthy[healthy.index(3) :]) == 2

@@ -6,10 +6,8 @@ import urllib.request
 import pytest
 
 from armada_py import HealthCheck, InvalidInputError, JobSpec, LimitError, NotFoundError, Role, ServiceSpec
-from armada_py.policy.services import Condition, condition_of
-from armada_py.state.fold import fold
 from tests.waiting import is_gone, until
-from tests.workloads.logs import tape_of
+from tests.workloads.logs import healthy_counts
 
 QUICK = {"interval": 0.05, "threshold": 2}
 WEB = f"exec {sys.executable} -ISm http.server --bind 127.0.0.1 $ARMADA_PORT_HTTP"
@@ -27,17 +25,6 @@ def ready(client, spec):
     info = client.wait_for_service(spec.name, 60)
     assert info.status == "ready", info
     return info
-
-
-def healthy_counts(server, name):
-    """How many replicas were healthy, and how many live, after each message of the log."""
-    tape, counts = tape_of(server), []
-    state = tape.first_state()
-    for message in tape.messages():
-        if (folded := fold(state, message)).job_set == name and folded.changes:
-            jobs = next(iter(folded.changes)).job_set.jobs.values()
-            counts.append((sum(condition_of(job) is Condition.HEALTHY for job in jobs), len(jobs)))
-    return counts
 
 
 def test_roles_are_checked_in_each_way_and_their_endpoints_answer(client, name):
@@ -128,9 +115,12 @@ def test_scaling_and_applying_again_leave_the_other_replicas_alone(client, name)
 
 
 def test_deleting_stops_the_replicas(client, name, tmp_path):
-    ready(client, idle(name, 1, command=f"echo $$ > {tmp_path}/pid; exec sleep 600"))
+    client.create_queue(name)
+    ready(client, idle(name, 1, command=f"echo $$ > {tmp_path}/pid; exec sleep 600", queue=name))
+    with pytest.raises(InvalidInputError, match=f'has service "{name}"; delete those first'):
+        client.delete_queue(name)
     client.delete_service(name)
-    assert client.wait_for_job_set("default", name, 60).counts["cancelled"] == 1
+    assert client.wait_for_job_set(name, name, 60).counts["cancelled"] == 1
     assert is_gone(int((tmp_path / "pid").read_text()))
     with pytest.raises(NotFoundError, match="does not exist"):
         client.service(name)

@@ -69,7 +69,30 @@ def test_a_cancelled_job_is_staged_out_unless_it_is_hurried(client, server, tmp_
     job.cancel(hurry=hurry)
     assert job.wait().state == "cancelled"
     assert (tmp_path / "out/part").exists() != hurry
+    assert ("it was hurried before its data was staged out" in str(job.why())) == hurry
     until(lambda: not leftovers(server.data))
+
+
+def test_all_that_can_be_is_copied_and_a_failure_is_told_after_any_end(client, tmp_path):
+    command = 'cd "$DW_JOB_my_tmp"; mkdir o; echo big > big; mkfifo o/a;'
+    command += " ln -s $PWD/big o/far; ln -s $PWD/o/z o/near; echo z > o/z; exit 3"
+    info = client.submit(
+        command, directives=[SCRATCH, f"#DW copy_out source=$DW_JOB_my_tmp/o destination={tmp_path}"]
+    ).wait()
+    assert re.fullmatch(
+        "exited with code 3; copy_out failed: .*/o/a is neither a file, a folder nor a link", info.message
+    )
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"far": "big\n", "near": "z\n", "z": "z\n"}
+
+
+def test_a_job_is_staged_out_when_its_executor_stops(tmp_path):
+    with serving(tmp_path / "data", "--cpus", 1), Client(data=tmp_path / "data") as client:
+        until(
+            client.submit(
+                'echo 1 > "$DW_JOB_my_tmp/step"; echo; exec sleep 600', directives=staged_out(tmp_path)
+            ).output
+        )
+    assert (tmp_path / "out/step").read_text() == "1\n"
 
 
 def test_jobs_wait_for_storage_and_a_store_holds_its_room(tmp_path):
@@ -81,6 +104,9 @@ def test_jobs_wait_for_storage_and_a_store_holds_its_room(tmp_path):
         assert (
             client.submit("true", directives="#DW create_persistent type=xfs capacity=2MB name=kept").wait().succeeded
         )
+        (tmp_path / "large").write_bytes(bytes(2_000_001))
+        lines = ["#DW persistentdw name=kept", f"#DW copy_in source={tmp_path}/large destination=$DW_PERSISTENT_kept"]
+        assert client.submit("true", directives=lines).wait().message.endswith("has room for 2,000,000")
         first = running(client.submit(until_exists(tmp_path / "go"), directives=[SCRATCH]))
         second = client.submit("true", directives=[SCRATCH])
         assert "storage/" in second.why().message

@@ -142,9 +142,9 @@ class Course:
             succeeded = ended is not None and ended.cause is Cause.SUCCEEDED
             if ended and ended.started_ns and not self.note.is_staged_out:
                 self._enter(WorkflowState.POST_RUN)
-                is_lost = ended.cause is Cause.LEASE_EXPIRED or (ended.cause is Cause.STOPPED and not self._lease.stop)
-                problem = "" if is_lost else await self._stage_out()
-                self._remember(is_staged_out=True, failure=self.failure or problem * succeeded)
+                problem = "" if ended.cause is Cause.LEASE_EXPIRED else await self._stage_out()
+                is_cause = succeeded and not self.failure
+                self._remember(is_staged_out=True, **{"failure" if is_cause else "aside": problem})
             self._enter(WorkflowState.TEARDOWN)
             await self._tear_down(succeeded=succeeded and not self.failure)
             self._remember(making=[], needs_teardown=False)
@@ -252,7 +252,9 @@ class Course:
         self._yard.notes.save(self.note)
 
     def _enter(self, state: WorkflowState) -> None:
-        if self._options.directives:
+        """After a restart of the executor, a step may be taken again. The state never goes back."""
+        order, now = list(WorkflowState), self._progress.workflow_state
+        if self._options.directives and (now not in order or order.index(state) > order.index(WorkflowState(now))):
             self._tell(workflow_state=state.value)
 
     def _tell(self, **changes: Any) -> None:

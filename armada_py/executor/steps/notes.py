@@ -21,6 +21,8 @@ class Note(msgspec.Struct):
     hooked: int = -1
     """The count of restarts at which `after_start` last succeeded."""
     failure: str = ""
+    aside: str = ""
+    """What went wrong in the staging out of a run that had not succeeded anyway."""
     is_staged_out: bool = False
     needs_teardown: bool = False
     version: int = _VERSION

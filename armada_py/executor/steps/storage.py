@@ -21,7 +21,7 @@ class Storage:
         self._roots = roots
 
     def folders(self, run_id: str, staging: Staging) -> Iterator[tuple[str, Volume, Path]]:
-        """All that the job sees, each as JOB or PERSISTENT. The size of another job's store is not known here."""
+        """All that the job sees, each as JOB or PERSISTENT."""
         for volume in staging.scratch:
             yield "JOB", volume, self._of_run(self._root(volume.type), run_id) / volume.name
         for volume in staging.creates:
@@ -29,7 +29,11 @@ class Storage:
         for name in (name for name in staging.uses if name not in staging.made):
             if not (storage_type := next((each for each in self._roots if self._store(each, name).is_dir()), None)):
                 raise NotFoundError(f"the folder of store {quoted(name)} is not on this node")
-            yield "PERSISTENT", Volume(name, storage_type, 0), self._store(storage_type, name)
+            yield (
+                "PERSISTENT",
+                Volume(name, storage_type, self._mark_of(storage_type, name)[0]),
+                self._store(storage_type, name),
+            )
 
     def variables(self, run_id: str, staging: Staging) -> dict[str, str]:
         variables: dict[str, str] = {}
@@ -47,7 +51,7 @@ class Storage:
         for _, _, path in list(self.folders(run_id, staging)):
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         for volume in staging.creates:
-            self._store(volume.type, volume.name).with_suffix(_MAKER).write_text(_MARK + run_id)
+            self._store(volume.type, volume.name).with_suffix(_MAKER).write_text(f"{_MARK}{volume.size_bytes} {run_id}")
 
     def tear_down(self, run_id: str, *, abandoned: Collection[str] = (), destroyed: Collection[str] = ()) -> None:
         """A store that the run has `abandoned` stays if a later run has made it again."""
@@ -75,10 +79,16 @@ class Storage:
         return self._root(storage_type) / "stores" / storage_type / name
 
     def _was_made_by(self, run_id: str, name: str) -> bool:
-        for storage_type in self._roots:
-            with contextlib.suppress(OSError):
-                return self._store(storage_type, name).with_suffix(_MAKER).read_text() == _MARK + run_id
-        return True
+        return all(self._mark_of(storage_type, name)[1] in ("", run_id) for storage_type in self._roots)
+
+    def _mark_of(self, storage_type: str, name: str) -> tuple[int, str]:
+        """The store's capacity, and the run that made it."""
+        with contextlib.suppress(OSError, ValueError):
+            size, run_id = (
+                self._store(storage_type, name).with_suffix(_MAKER).read_text().removeprefix(_MARK).split(" ", 1)
+            )
+            return int(size), run_id
+        return 0, ""
 
     def _remove_store(self, name: str) -> None:
         for path in (self._store(storage_type, name) for storage_type in self._roots):
