@@ -63,5 +63,5 @@ def test_the_readmes_first_commands_work_in_a_fresh_clone(repository, tmp_path):
     run_jobs, run_tests = (line.partition("#")[0].strip() for line in blocks("README.md", "shell")[0].splitlines())
     assert "Hello from armada-py\n" in run("sh", "-c", run_jobs, cwd=tmp_path, UV_PYTHON=sys.executable)
     assert "tests/test_install.py" in run("sh", "-c", run_tests, cwd=tmp_path, PYTEST_ADDOPTS="--collect-only")
-    assert f"tests.rigs pulsar postgres airflow -- {run_tests}" in (ROOT / ".ci/run").read_text()
+    assert f"tests.rigs pulsar postgres kubernetes airflow -- {run_tests}" in (ROOT / ".ci/run").read_text()
     assert run("git", "status", "--porcelain", cwd=tmp_path) == ""

@@ -1,5 +1,6 @@
 """Stops, timeouts and leases: a run is over only when all of its processes are."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -51,10 +52,14 @@ async def test_a_suspended_job_is_woken_to_take_its_term(rig):
     assert (await rig.ended()).exit_code == 7
 
 
-async def test_a_stop_right_behind_its_start_spawns_nothing(rig):
+async def test_a_stop_that_is_read_with_its_start_spawns_nothing(rig):
+    keeper = psutil.Process(rig.keeper.pid)
+    keeper.suspend()
+    await eventually(lambda: keeper.status() == psutil.STATUS_STOPPED)
     rig.start("run", shell("echo ran"))
     rig.keeper.stop("run")
     rig.keeper.stop("unknown")
+    asyncio.get_running_loop().call_soon(keeper.resume)  # Behind the write of the stops.
     ended = await rig.ended()
     assert (ended.cause, ended.started_ns, ended.exit_code) == (Cause.STOPPED, 0, None)
 

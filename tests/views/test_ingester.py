@@ -14,7 +14,7 @@ from armada_py.state import snapshot
 from armada_py.state.fold import fold
 from armada_py.state.model import MAX_INT, State
 from armada_py.views import backlog as backlog_module
-from armada_py.views.info import job_info
+from armada_py.views.info import job_info, with_progress
 from armada_py.views.ingester import rebuild
 from armada_py.views.projection import installed_projections
 from armada_py.views.queries import JobFilter, Queries
@@ -55,14 +55,20 @@ HISTORY = plausible(1)
 each_history = pytest.mark.parametrize(("make", "seed"), [(make, n) for make in (plausible, absurd) for n in range(4)])
 
 
+def as_stored(jobs):
+    """The views keep no NUL."""
+    return msgspec.json.decode(msgspec.json.encode(jobs).replace(b"\\u0000", b"\\u001a"))
+
+
 @each_history
 async def test_the_listed_jobs_equal_a_replay_and_the_counts_and_runs_agree(open_views, make, seed):
     log = await log_of(make(seed))
     views = await ingested(await open_views(log), log)
-    replayed = msgspec.json.encode((await replay(await whole(log))).jobs).replace(b"\\u0000", b"\\u001a")
-    jobs, queries = [job_info(*job) for job in await listed(views)], Queries(views.database)
+    replayed = (await replay(await whole(log))).jobs
+    state, queries = state_after(make(seed)), Queries(views.database)
+    jobs = [with_progress(job_info(row, shape), state.find(row.job_id)) for row, shape in await listed(views)]
     assert jobs
-    assert msgspec.json.decode(msgspec.json.encode(jobs)) == msgspec.json.decode(replayed)
+    assert as_stored(jobs) == as_stored(replayed)
     assert Counter(await queries.counts(JobFilter())) == Counter(job.state for job in jobs)
     standing = await queries.jobs([job.job_id for job in jobs])
     runs = await queries.runs_of(list(standing))
