@@ -2,7 +2,7 @@
 
 import msgspec
 
-from armada_py.api.calls import Call, Stream
+from armada_py.api.calls import Call, Stream, Submit
 from armada_py.state.model import Progress, Reason, Seat
 
 LOCAL_EXECUTOR = "local"
@@ -139,5 +139,5 @@ class PutOutput(Call[int | None], frozen=True):
     frames: list[tuple[int, bytes]]
 
 
-FREQUENT = (Renew, Report, PutOutput)
-"""What every executor calls all the time. A repeat does no harm, and one gRPC stream may carry any number of a kind."""
+FREQUENT = (Renew, Report, PutOutput, Submit)
+"""What is called all the time. A repeat does no harm, and one gRPC stream may carry any number of a kind."""

@@ -1,5 +1,6 @@
 """gRPC: Armada's services and ours on one port. Every call passes through the gate."""
 
+import asyncio
 import contextlib
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
@@ -46,7 +47,8 @@ _STOP_GRACE_S = 1
 async def serve_grpc(gate: Gate, folder: DataFolder, settings: Settings) -> AsyncIterator[tuple[str, str]]:
     """Yields the URL for other hosts, and the address for clients that find the server through its data folder."""
     options = (*_OPTIONS, ("grpc.max_receive_message_length", settings.limits.request_bytes))
-    server = grpc.aio.server(handlers=list(_services(gate)), options=options)
+    idle_lines: set[asyncio.Timeout] = set()
+    server = grpc.aio.server(handlers=list(_services(gate, idle_lines)), options=options)
     certificate = certificate_for(folder, settings) if settings.uses_tls else None
     port = _listen(server, settings.host, settings.port, certificate)
     url = local = address_of(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host, port)
@@ -58,6 +60,8 @@ async def serve_grpc(gate: Gate, folder: DataFolder, settings: Settings) -> Asyn
     try:
         yield url, local
     finally:
+        for line in idle_lines:  # Or each would use up the grace.
+            line.reschedule(0)
         await server.stop(_STOP_GRACE_S)
 
 
@@ -73,7 +77,7 @@ def _listen(server: grpc.aio.Server, host: str, port: int | None, certificate: C
         return _listen(server, host, 0, certificate)  # Another server has just taken the usual one.
 
 
-def _services(gate: Gate) -> Iterator[grpc.GenericRpcHandler]:
+def _services(gate: Gate, idle_lines: set[asyncio.Timeout]) -> Iterator[grpc.GenericRpcHandler]:
     for described in ARMADA_SERVICES:
         handlers = {
             method.name: _handler(
@@ -93,7 +97,7 @@ def _services(gate: Gate) -> Iterator[grpc.GenericRpcHandler]:
         )
         for kind, route in (service.CALLS | service.STREAMS).items()
     }
-    ours |= {kind.__name__: _repeating_handler(gate, kind) for kind in FREQUENT}
+    ours |= {kind.__name__: _repeating_handler(gate, kind, idle_lines) for kind in FREQUENT}
     yield grpc.method_handlers_generic_handler(calls.SERVICE, ours)
 
 
@@ -116,15 +120,25 @@ def _handler(
     return grpc.unary_stream_rpc_method_handler(stream) if streams else grpc.unary_unary_rpc_method_handler(answer)
 
 
-def _repeating_handler(gate: Gate, kind: type[Any]) -> Any:
+def _repeating_handler(gate: Gate, kind: type[Any], idle_lines: set[asyncio.Timeout]) -> Any:
     """Each request passes the gate as a call of its own, and an error ends the stream."""
     route, decode = service.CALLS[kind], msgspec.msgpack.Decoder(kind).decode
+
+    async def next_request(context: Any) -> Any:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as line:
+                idle_lines.add(line)
+                try:
+                    return await context.read()
+                finally:
+                    idle_lines.remove(line)
+        return grpc.aio.EOF
 
     async def answer_each(_requests: object, context: Any) -> None:
         async with _reporting_errors(context):
             await gate.identify(authorization := _authorization(context))
             with contextlib.suppress(grpc.aio.BaseError):  # The caller has gone, or the server is stopping.
-                while (data := await context.read()) is not grpc.aio.EOF:
+                while (data := await next_request(context)) is not grpc.aio.EOF:
                     caller = await gate.identify(authorization)
                     await context.write(msgspec.msgpack.encode(await gate.call(route, _decoded(decode, data), caller)))
 

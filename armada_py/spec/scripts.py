@@ -10,6 +10,7 @@ from typing import Any
 from armada_py.spec.directives import PREFIX, directives_in
 
 _HEAD_BYTES = 64 << 10
+_PROBE_BYTES = 8
 _MAX_WORDS = 16
 _INTERPRETER = re.compile(r"(?:.*/)?(?:(?:ba|da|z|k)?sh|python[0-9.]*|perl|Rscript|julia|env|exec)")
 _FLAG_WITH_VALUE = re.compile(r"[-+][a-zA-Z]*[oO]|-[WX]")
@@ -49,7 +50,13 @@ def directives_of(command: Any, workdir: str) -> Sequence[str]:
         if not (path := Path(workdir, script)).is_file():
             return ()
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            head = file.read(_PROBE_BYTES)
+            if head.decode(encoding := json.detect_encoding(head), errors="ignore").lstrip()[:1] not in (
+                "",
+                "#",
+            ):  # A binary, as a rule.
+                return ()
+            head += file.read(_HEAD_BYTES - len(head))
     except OSError:
         return ()
-    return directives_in(head.decode(json.detect_encoding(head), errors="replace").splitlines())
+    return directives_in(head.decode(encoding, errors="replace").splitlines())

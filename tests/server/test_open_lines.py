@@ -1,4 +1,4 @@
-"""An executor's frequent calls over one stream: each is still a call of its own, with any release at the other end."""
+"""Frequent calls over one stream: each is still a call of its own, with any release at the other end."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ import grpc
 import msgspec
 import pytest
 
+from armada_py import Client
 from armada_py.api import calls, token_calls
 from armada_py.api.executor_calls import Identity, Join, Renew
 from armada_py.api.statuses import SERVED
@@ -58,6 +59,17 @@ def test_calls_share_a_stream_and_a_refusal_ends_only_its_own_call(door, opened)
             return await asyncio.gather(*(api.call(Renew(WHO)) for _ in range(3)))
 
         assert home.wait(together()) == [300] * 3
+
+
+def test_submits_share_a_stream(door, opened):
+    with Client(door.server.url, token=door.owner) as client:
+        jobs = [client.submit("true") for _ in range(3)]
+        with pytest.raises(NotFoundError, match="absent"):
+            client.submit("true", queue="absent")
+        assert opened.count(f"/{calls.SERVICE}/Submit") == 1
+        jobs.append(client.submit("true"))
+        assert [job.job_id for job in client.jobs()] == [job.job_id for job in jobs]
+        client.cancel(jobs)
 
 
 def test_each_call_on_a_stream_passes_the_gate(door):

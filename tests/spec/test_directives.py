@@ -61,9 +61,10 @@ def test_a_directive_that_yaml_took_for_a_comment_is_not_passed_over(write):
         load_job_file(write(f"jobs:\n- command: x\n  directives:\n  - {TMP}"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_only_the_head_of_a_script_counts_however_the_script_is_given(write, encoding):
-    script = f"#!/bin/sh\r\n\r\n# A comment\r\n#DWARF\r\n{TMP}\r\necho\r\n#DW nonsense\r\n"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("start", ["", " " * 20 + "\n"])
+def test_only_the_head_of_a_script_counts_however_the_script_is_given(write, encoding, start):
+    script = f"{start}#!/bin/sh\r\n\r\n# A comment\r\n#DWARF\r\n{TMP}\r\necho\r\n#DW nonsense\r\n"
     name = write(script.encode(encoding), "job.sh")
     commands = [script, ["sh", "-c", script], f"./{name} 1", [f"./{name}"], ["bash", name], f"sh {name}"]
     commands += [
