@@ -53,11 +53,14 @@ class Candidate:
                 await (self._lead(self.leader) if self.leader else self._stand_by())
 
     async def _lead(self, scheduler: Scheduler) -> None:
+        heartbeats = _Heartbeats(scheduler, self._signals, Waves(self._follower.state, CALLS_S))
         try:
-            async with supervising() as start:
-                start(self._beat(scheduler))
-                start(_answer_heartbeats(scheduler, self._signals, Waves(self._follower.state, CALLS_S)))
-                await scheduler.run()
+            # Before any wait, since an executor in this process is about to send its first.
+            with self._signals.hearing(Heartbeat, heartbeats.hear):
+                async with supervising() as start:
+                    start(self._beat(scheduler))
+                    start(heartbeats.answer())
+                    await scheduler.run()
         except DeposedError as error:
             logs.warning("standing by", cause=str(error))
         finally:
@@ -97,30 +100,36 @@ class Candidate:
             self._watched_epoch, self._silent_ticks = beat.epoch, _SILENT_TICKS if beat.resigning else 0
 
 
-async def _answer_heartbeats(scheduler: Scheduler, signals: Signals, waves: Waves) -> None:
-    """Each executor's newest, and each by itself, so that one that must wait for a round holds up no other."""
-    newest: dict[str, Heartbeat] = {}
+class _Heartbeats:
+    """Each executor's newest is answered, and each by itself, so that one that waits for a round holds up no other."""
 
-    async def answer(executor: str) -> None:
-        while True:
-            await waves.join()
-            heartbeat = newest[executor]
-            with contextlib.suppress(StorageError, UnavailableError, DeposedError):
-                signals.send(Renewal(heartbeat.nonce, await scheduler.heartbeat(executor, heartbeat.leaving)))
-            if newest[executor] == heartbeat:
-                del newest[executor]
-                return
+    def __init__(self, scheduler: Scheduler, signals: Signals, waves: Waves) -> None:
+        self._scheduler = scheduler
+        self._signals = signals
+        self._waves = waves
+        self._newest: dict[str, Heartbeat] = {}
+        self._unanswered: asyncio.Queue[str] = asyncio.Queue()
 
-    def hear(heartbeat: Heartbeat) -> None:
-        if heartbeat.executor not in newest:
-            unanswered.put_nowait(heartbeat.executor)
-        newest[heartbeat.executor] = heartbeat
+    def hear(self, heartbeat: Heartbeat) -> None:
+        if heartbeat.executor not in self._newest:
+            self._unanswered.put_nowait(heartbeat.executor)
+        self._newest[heartbeat.executor] = heartbeat
 
-    unanswered: asyncio.Queue[str] = asyncio.Queue()
-    with signals.hearing(Heartbeat, hear):
+    async def answer(self) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
-                group.create_task(answer(await unanswered.get()))
+                group.create_task(self._answer_one(await self._unanswered.get()))
+
+    async def _answer_one(self, executor: str) -> None:
+        while True:
+            await self._waves.join()
+            heartbeat = self._newest[executor]
+            with contextlib.suppress(StorageError, UnavailableError, DeposedError):
+                term_s = await self._scheduler.heartbeat(executor, heartbeat.leaving)
+                self._signals.send(Renewal(heartbeat.nonce, term_s))
+            if self._newest[executor] == heartbeat:
+                del self._newest[executor]
+                return
 
 
 async def until_decided(signals: Signals) -> None:

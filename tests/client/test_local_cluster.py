@@ -11,6 +11,8 @@ import psutil
 import pytest
 
 from armada_py import InvalidInputError, LocalCluster, StorageError, UnavailableError
+from armada_py.executor.agent import Agent
+from armada_py.scheduler import candidate
 from armada_py.views.ingester import Ingester
 from tests.client.rig import running, until_exists
 from tests.waiting import is_gone, until
@@ -25,6 +27,15 @@ async def test_async_with_gives_an_async_client():
     async with LocalCluster(cpus=1) as client:
         jobs = await asyncio.gather(client.submit("true"), client.submit("false"))
         assert [job.exit_code for job in await client.wait(jobs)] == [0, 1]
+
+
+def test_the_first_job_waits_for_no_heartbeat_to_be_sent_again(monkeypatch):
+    monkeypatch.setattr(candidate, "_RESEND_S", 3600)
+    sent, renew = [], Agent._heartbeat
+    monkeypatch.setattr(Agent, "_heartbeat", lambda agent: sent.append(agent) or renew(agent))
+    with LocalCluster(cpus=1) as client:
+        assert client.submit("true").wait().succeeded
+        assert len(sent) == 1
 
 
 def test_two_clusters_run_at_once_from_threads_and_share_nothing():
