@@ -19,7 +19,7 @@ from armada_py.executor.kubernetes.output import Output
 from armada_py.executor.kubernetes.shared import insisting
 from armada_py.executor.kubernetes.statuses import Ending, Trouble
 from armada_py.executor.kubernetes.tracking import Tracked
-from armada_py.executor.kubernetes.wire import EVENT, POD
+from armada_py.executor.kubernetes.wire import POD
 from armada_py.state.states import Cause
 from armada_py.supervision import bare_errors
 from armada_py.text import span
@@ -53,6 +53,8 @@ class PodRun:
         ending = await self._creation.run() or await self._watch()
         if run.pod:
             ending = await self._stop(ending)
+            if ending.cause in (None, Cause.ERROR) and statuses.checks_containers(run.pod):
+                ending = statuses.killing_in(await run.events(), run.pod, ending) or ending
             try:
                 await remove_objects(self._shared.api, run.pod)
             except RefusedError as error:
@@ -175,14 +177,11 @@ class _Start:
         return None, min(deadlines_s) - now_s if deadlines_s else None
 
     async def _ask(self) -> Trouble | None:
-        """Events cost the API server dearly, so they are read only for a pod that its kubelet is slow to start."""
+        """Events are read only for a pod that its kubelet is slow to start."""
         pod = self._run.pod
         if time.monotonic() >= self._ask_s:
             if pod.status.startTime.seconds:
-                query = {"fieldSelector": f"involvedObject.uid={pod.metadata.uid}"}
-                with contextlib.suppress(RefusedError):
-                    events = await self._run.shared.api.list(EVENT, pod.metadata.namespace, query)
-                    self._from_events = statuses.trouble_in(events.items)
+                self._from_events = statuses.trouble_in(await self._run.events())
             if pod.status.startTime.seconds and not self._from_events:
                 self._ask_after_s = min(self._ask_after_s * 2, _LONGEST_ASK_S)
             self._ask_s = time.monotonic() + self._ask_after_s

@@ -9,6 +9,7 @@ from armada_py.text import quoted
 _NORMAL_WAITS = ("", "ContainerCreating", "PodInitializing")
 _HOPELESS_WAITS = {"InvalidImageName": Cause.START_FAILED, "ErrImageNeverPull": Cause.RETURNED}
 _START_ERRORS = ("StartError", "ContainerCannotRun")
+_PROBES = ("Liveness probe failed", "Startup probe failed")
 _EVICTIONS = ("Evicted", "Preempting", "Terminated", "Shutdown", "NodeShutdown", "NodeLost")
 
 
@@ -104,6 +105,25 @@ def is_failing(pod: Any) -> bool:
     return any(each.terminated.exitCode for each in states) and not all(each.HasField("terminated") for each in states)
 
 
+def checks_containers(pod: Any) -> bool:
+    """Whether the kubelet may kill a container for a probe or a hook that fails."""
+    return any(
+        each.HasField("livenessProbe") or each.HasField("startupProbe") or each.lifecycle.HasField("postStart")
+        for each in pod.spec.containers
+    )
+
+
+def killing_in(events: Any, pod: Any, ending: Ending) -> Ending | None:
+    """Only events tell of it. The pod's status has just an exit code, which is 0 if the container took TERM well."""
+    for name in (each.name for each in pod.spec.containers if ending.container in ("", each.name)):
+        own = [each for each in events if each.involvedObject.fieldPath == f"spec.containers{{{name}}}"]
+        failed = [each for each in own if each.reason == "FailedPostStartHook" or each.message.startswith(_PROBES)]
+        if failed and any(each.reason == "Killing" for each in own):
+            said = max(failed, key=_time_of).message.strip().removesuffix(":")
+            return Ending(Cause.ERROR, f"{_subject(pod, name)} was killed: {said}", name, ending.exit_code or None)
+    return None
+
+
 def trouble_of(pod: Any) -> Trouble | None:
     """What keeps a container from starting. Trouble with a volume is not here, but in events."""
     for container in containers_of(pod):
@@ -117,10 +137,14 @@ def trouble_of(pod: Any) -> Trouble | None:
 
 def trouble_in(events: Any) -> Trouble | None:
     """From a pod's events, if the last is of a failure."""
-    last = max(reversed(events), key=lambda each: max(each.lastTimestamp.seconds, each.eventTime.seconds), default=None)
+    last = max(reversed(events), key=_time_of, default=None)
     if last is None or not last.reason.startswith(("Failed", "NetworkNotReady")):
         return None
     return Trouble(f"its pod cannot start ({last.reason}): {last.message}")
+
+
+def _time_of(event: Any) -> int:
+    return int(max(event.lastTimestamp.seconds, event.eventTime.seconds))
 
 
 def _disruption(pod: Any) -> str:

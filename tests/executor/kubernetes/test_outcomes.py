@@ -8,6 +8,7 @@ from tests.waiting import until
 SETTINGS = {"kubernetes": {"stuckAfterS": 4}, "scheduler": {"maxReturnedRuns": 1}}
 
 HOG = "x=$(head -c 200000000 /dev/zero | tr '\\0' x)"
+FAILING = {"exec": {"command": ["false"]}}
 GAVE_UP = "too_many_runs", None
 
 
@@ -32,6 +33,25 @@ CASES = {
         'init container "fetch" exited with code 4',
     ),
     "one container of two": (pod(container("sleep 600"), container("exit 5", "b")), ("error", 5), '"b" exited with'),
+    "a probe, though it then exits 0": (
+        pod(
+            container(
+                FOREVER, livenessProbe=FAILING | {"initialDelaySeconds": 2, "periodSeconds": 1, "failureThreshold": 1}
+            )
+        ),
+        ("error", None),
+        'container "main" was killed: Liveness probe failed',
+    ),
+    "a hook": (
+        pod(container("sleep 600", lifecycle={"postStart": FAILING})),
+        ("error", 137),
+        'container "main" was killed: PostStartHook failed',
+    ),
+    "a probe that has not killed it": (
+        pod(container("sleep 3; exit 6", livenessProbe=FAILING | {"periodSeconds": 1, "failureThreshold": 1000})),
+        ("error", 6),
+        'container "main" exited with code 6',
+    ),
     "a malformed image": (pod(container("", image="Not An Image")), ("start_failed", None), "(InvalidImageName)"),
     "an absent image": (pod(container("", image="rig.local/no:1", imagePullPolicy="Never")), GAVE_UP, "NeverPull"),
     "a registry that is away": (pod(container("", image="127.0.0.1:9/no:1")), GAVE_UP, "127.0.0.1:9/no:1"),
