@@ -222,6 +222,13 @@ def _env(value: object, where: Where) -> dict[str, str]:
     return env
 
 
+def _image(value: object, where: Where) -> str:
+    """An empty one is most likely a variable that is not set, and would have the job run outside any container."""
+    if not (image := values.as_text(value, where)):
+        raise FieldError(where, "must not be empty. Leave it out to run the job as processes")
+    return image
+
+
 def _workdir(value: object, where: Where) -> str | None:
     text = values.as_text(value, where)
     if not text or text.startswith("/"):
@@ -271,7 +278,7 @@ def _annotations(value: object, where: Where) -> dict[str, str]:
 _CONVERTERS: dict[str, Callable[[object, Where], object]] = {
     "command": values.as_command,
     "name": values.as_text,
-    "image": values.as_text,
+    "image": _image,
     "cpu": lambda value, where: _amount(CPU, value, where),
     "memory": lambda value, where: _amount(MEMORY, value, where),
     "gpu": lambda value, where: _amount(GPU, value, where),

@@ -42,12 +42,12 @@ def _is_interpreter(word: str) -> bool:
     return bool(_INTERPRETER.fullmatch(word))
 
 
-def directives_of(command: Any, workdir: str) -> Sequence[str]:
-    """A file is read where the job is submitted. One that is not there has none."""
+def directives_of(command: Any, workdir: str | None) -> Sequence[str]:
+    """A file is read where the job is submitted. One that is not there has none, nor has any without `workdir`."""
     if not isinstance(script := script_of(command), str) or not script:
         return script
     try:
-        if not (path := Path(workdir, script)).is_file():
+        if workdir is None or not (path := Path(workdir, script)).is_file():
             return ()
         with path.open("rb") as file:
             head = file.read(_PROBE_BYTES)

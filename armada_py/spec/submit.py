@@ -207,7 +207,7 @@ def _set_steps(submit: pb.SubmitJob, job: Any, default_workdir: str) -> None:
     if job.ports:
         submit.options.ports.extend(job.ports)
     own = job.directives or ()
-    in_script = () if job.image else scripts.directives_of(job.command, job.workdir or default_workdir)
+    in_script = scripts.directives_of(job.command, None if job.image else job.workdir or default_workdir)
     if not (lines := (*own, *(line for line in in_script if line not in own))):
         return
     try:

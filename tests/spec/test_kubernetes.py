@@ -3,6 +3,7 @@ from armada_client.k8s.io.api.core.v1.generated_pb2 import PodSpec
 
 from armada_py import InvalidInputError, JobSpec
 from armada_py.api.executor_calls import Lease
+from armada_py.events import Event, EventSequence
 from armada_py.executor.kubernetes.pod import pod_for
 from armada_py.spec.backends import FUNCTION_INPUTS, Backend
 from armada_py.spec.files import load_job_file
@@ -34,6 +35,8 @@ def test_what_can_run_a_job(job, backend):
     [
         ("{image: i, podSpec: {containers: [{}]}}", "jobs[0].image: cannot stand beside a pod spec"),
         ("{image: i, afterStart: x}", "jobs[0].image: a job with hooks has to run as processes"),
+        ('{image: i, command: "#DW jobdw type=xfs capacity=1GB name=tmp\\nls"}', "a job with directives has to run as"),
+        ('{image: "", command: ls}', "jobs[0].image: must not be empty"),
         ("{image: i, configMaps: {a: {b: c}}}", "jobs[0].configMaps: has no effect without a pod spec"),
         ("{podSpec: {hostnameOverride: a}}", "jobs[0].podSpec.hostnameOverride: cannot be carried"),
         ("{podSpec: {containers: [{lifecycle: {stopSignal: SIGINT}}]}}", "lifecycle.stopSignal: cannot be carried"),
@@ -44,6 +47,34 @@ def test_what_would_be_lost_is_refused_with_its_place(tmp_path, text, error):
     with pytest.raises(InvalidInputError, match=r"jobs\.yaml:2: ") as raised:
         load_job_file(tmp_path / "jobs.yaml")
     assert error in str(raised.value)
+
+
+def check(job, *, has_kubernetes):
+    sequence = EventSequence(queue="queue", events=[Event(submitJob=next(templates(job)))])
+    KubernetesSettings().check_all([sequence], has_kubernetes=has_kubernetes)
+
+
+@pytest.mark.parametrize(
+    ("keys", "error"),
+    [
+        ({"after_start": "x"}, "pod_spec: a job with hooks has to run as processes"),
+        ({"ports": ["http"]}, "a job with ports has to"),
+        ({"directives": ["#DW jobdw type=xfs capacity=1GB name=tmp"]}, "a job with directives has to"),
+        ({"pod_spec": {"containers": [BOXED], "initContainers": [{"command": ["c"]}]}}, r"initContainers\[0\]: has no"),
+        *(({"namespace": name}, "namespace: .* is not 1 to 63") for name in ("..", "a/b", "A", "a-", "a\n", "a" * 64)),
+    ],
+)
+def test_beside_kubernetes_a_job_with_an_image_is_a_pod_or_is_refused(keys, error):
+    job = JobSpec(**{"pod_spec": {"containers": [BOXED]}} | keys)
+    check(job, has_kubernetes=False)
+    with pytest.raises(InvalidInputError, match=error):
+        check(job, has_kubernetes=True)
+
+
+def test_a_script_in_an_image_is_not_the_submitters_file_of_that_name(tmp_path):
+    (tmp_path / "job.sh").write_text("#DW jobdw type=xfs capacity=1GB name=tmp\n")
+    jobs = [JobSpec(["sh", "job.sh"], workdir=tmp_path, image=image) for image in (None, "i")]
+    assert [len(next(templates(job)).options.directives) for job in jobs] == [1, 0]
 
 
 def test_the_submitters_folder_is_for_processes_only():

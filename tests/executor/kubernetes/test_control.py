@@ -2,7 +2,7 @@
 
 import pytest
 
-from armada_py import InvalidInputError, JobSpec
+from armada_py import InvalidInputError, JobSpec, Role, ServiceSpec
 from tests.commands import started
 from tests.executor.kubernetes.rig import FOREVER, NODE, PATIENCE_S, container, pod_name
 from tests.waiting import until
@@ -25,6 +25,14 @@ def test_each_job_of_a_queue_goes_to_an_executor_that_can_run_it(site):
         "rejected",
         True,
     )
+
+
+def test_a_pod_spec_never_runs_on_the_other_executor_without_its_image(site):
+    pod = {"containers": [container("true")]}
+    with pytest.raises(InvalidInputError, match="a job with ports has to run as processes"):
+        site.submit(pod, ports=["http"])
+    with pytest.raises(InvalidInputError, match="a job with a place in a service has to run as processes"):
+        site.client.apply_service(ServiceSpec("boxed", {"web": Role(site.spec(pod))}))
 
 
 def test_a_queue_may_use_only_its_namespaces(site):
