@@ -181,7 +181,6 @@ def test_a_selection_is_reprioritised_and_cancelled_by_keyboard_alone(visit, cli
     choose("jxjjx", "reprioritize")
     expect(page.get_by_role("heading")).to_have_text("Reprioritise 2 jobs?")
     expect(page.get_by_label("New priority")).to_be_focused()
-    page.keyboard.press("ControlOrMeta+a")
     page.keyboard.type("7\n")
     expect(page.locator("#notice")).to_have_text("Reprioritised 2 jobs.")
     assert [job.info().priority for job in jobs] == [0, 7, 0, 7]

@@ -199,6 +199,25 @@ def test_a_confirmation_changes_only_the_jobs_that_it_counted(door, owner, clien
     assert ("3 jobs left out" in again, "1 job left out" in again, "no job to preempt" in again) == (True,) * 3
 
 
+def test_a_confirmation_counts_the_jobs_that_fall_with_those_chosen(owner, client):
+    client.create_queue("dominoes", cordoned=True)
+    specs = [
+        JobSpec("true", name="gang", gang=3),
+        JobSpec("true", name="next", after=["gang"], array=2),
+        JobSpec("true", after=["next"], gang=2),
+        JobSpec("true", after_any=["next"]),
+        JobSpec("true", after_failure=["gang"]),
+    ]
+    jobs = client.submit_many(specs, queue="dominoes")
+    asked = owner.post("/confirm", action="cancel", job=jobs[0].job_id).text
+    assert ("Cancel 1 job?" in asked, "stops 2 more jobs" in asked, "cancels 4 jobs" in asked) == (True,) * 3
+    assert "warning" not in owner.post("/confirm", action="reprioritize", job=jobs[0].job_id).text
+    assert "warning" not in owner.post("/confirm?queue=dominoes", action="cancel", every=1).text
+    jobs[0].cancel()
+    client.wait(jobs[:7])
+    assert [job.info().state for job in jobs] == ["cancelled"] * 7 + ["queued"] * 2
+
+
 def test_the_pages_of_a_list_lead_forward_and_back(owner, client):
     client.create_queue("long", cordoned=True)
     job_ids = [job.job_id for job in client.submit_many([JobSpec("true", array=120)], queue="long")]

@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse, Response
 
 from armada_py.api import calls
 from armada_py.errors import InvalidInputError
+from armada_py.policy.graph import Wait, is_met
 from armada_py.server.core import Core
 from armada_py.server.gate import Route
 from armada_py.server.service import CALLS
@@ -18,8 +19,9 @@ from armada_py.server.web.dashboard.forms import Form, read_form
 from armada_py.server.web.dashboard.rendering import NOTICE_COOKIE
 from armada_py.server.web.dashboard.searches import one_of, search_of
 from armada_py.server.web.dashboard.visits import WATCHED, Visit, local_path
+from armada_py.state import gangs
 from armada_py.state.model import Job
-from armada_py.state.states import LIVE_JOB_STATES
+from armada_py.state.states import LIVE_JOB_STATES, JobState
 from armada_py.text import counted, quoted
 from armada_py.views.info import describe
 from armada_py.views.search import Finder, Search
@@ -44,6 +46,11 @@ class Choose(msgspec.Struct, frozen=True):
     job_ids: list[str] | None
     """None for all that match."""
     is_preemption: bool
+
+
+class Trace(msgspec.Struct, frozen=True):
+    job_ids: list[str]
+    search: Search = Search()
 
 
 def _priority(form: Form) -> float:
@@ -78,6 +85,8 @@ async def confirm(visit: Visit) -> Response:
     refused = (job.job_set.queue for job in jobs if job.job_set.queue not in allowed)
     left_out.update(f"you lack the verb {action} on queue {quoted(queue)}" for queue in refused)
     jobs = [job for job in jobs if job.job_set.queue in allowed]
+    stopped = [] if action == "reprioritize" else [job.id for job in jobs]
+    gang_mates, dependants = await visit.ask(_TRACE, Trace(stopped))
     return visit.page(
         "confirm",
         word=_STEERINGS[action].word,
@@ -85,6 +94,9 @@ async def confirm(visit: Visit) -> Response:
         listed=[describe(job) for job in jobs[:_LISTED]],
         counts=Counter(job.state for job in jobs),
         left_out=left_out,
+        gang_mates=gang_mates,
+        dependants=dependants,
+        priorities=sorted({job.priority for job in jobs}),
         **common,
     )
 
@@ -150,4 +162,29 @@ async def _choose(core: Core, request: Choose, _user: str) -> tuple[list[Job], C
     return jobs, +left_out
 
 
+async def _trace(core: Core, request: Trace, _user: str) -> tuple[int, int]:
+    """How many others would fall with these jobs: in their gangs, and of those that wait for any of them to succeed."""
+    fallen = {job for job in map(core.state.find, request.job_ids) if isinstance(job, Job)}
+    chosen, waits = len(fallen), set[Wait]()
+
+    def with_gangs(jobs: set[Job]) -> set[Job]:
+        one_of_each = {(job.job_set, job.seat.gang): job for job in jobs if job.seat}
+        return jobs.union(*map(gangs.members_of, one_of_each.values()))
+
+    newly = with_gangs(fallen)
+    stopped, fallen = set(newly), set(newly)
+    while newly:
+        broken = {
+            wait
+            for job in newly
+            for wait in core.index.graph.watching.get(job.id, ())
+            if not all(is_met(on, JobState.CANCELLED) for on in wait.conditions[job.id])
+        }
+        newly = with_gangs({child for wait in broken - waits for child in wait.children}) - fallen
+        waits |= broken
+        fallen |= newly
+    return len(stopped) - chosen, sum(request.search.covers(job.job_set.queue) for job in fallen - stopped)
+
+
 _CHOOSE = Route(_choose, WATCHED)
+_TRACE = Route(_trace, WATCHED)
