@@ -6,6 +6,7 @@ each job, and so looks only at the newest `REACH` in each state, unless it is to
 
 import asyncio
 import heapq
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ ANNOTATION = "annotation:"
 """With a key after it, this can be sorted and grouped by."""
 
 _HAS_ENDED = f"state || '' IN ({', '.join(repr(state.value) for state in ENDS)})"
+_MEMBER = re.compile(r"(.*)\[([0-9]{1,9})\]")
 _TEXTS = ("queue", "job_set", "state", "owner", "node", "cause")
 _NUMBERS = {
     SUBMITTED: "submitted_ns",
@@ -60,7 +62,8 @@ class Search(msgspec.Struct, frozen=True, kw_only=True):
     cause: str | None = None
     annotation: tuple[str, str] | None = None
     words: tuple[str, ...] = ()
-    """Each is anywhere in a job's id, job set, message or spec, or is an annotation as KEY=VALUE."""
+    """Each is anywhere in a job's id, job set, message or spec. It can also be an annotation as KEY=VALUE, or a member
+    of an array as NAME[INDEX]."""
     everywhere: bool = False
 
     def covers(self, queue: str) -> bool:
@@ -268,7 +271,11 @@ class Finder:
         for word in search.words:
             in_shape = [word.encode(), *([_as_in_shape(*word.split("=", 1))] if "=" in word else [])]
             holds = " OR ".join(map(self._holds, ["job_id", "job_set", "message", *[SHAPE] * len(in_shape)]))
-            found.append(_Sql(f"({holds})", [word, word, word, *in_shape]))
+            parameters: list[object] = [word, word, word, *in_shape]
+            if member := _MEMBER.fullmatch(word):
+                holds += f" OR (array_index = ? AND {self._holds(SHAPE)})"
+                parameters += [int(member[2]), member[1].encode()]
+            found.append(_Sql(f"({holds})", parameters))
         return found
 
     def _holds(self, whole: str) -> str:

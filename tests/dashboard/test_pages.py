@@ -218,6 +218,17 @@ def test_a_confirmation_counts_the_jobs_that_fall_with_those_chosen(owner, clien
     assert [job.info().state for job in jobs] == ["cancelled"] * 7 + ["queued"] * 2
 
 
+def test_a_job_is_found_by_the_name_that_is_shown(owner, client):
+    jobs = client.submit_many([JobSpec("true", name="fit", array=2), JobSpec("echo hi", array=2)], job_set="members")
+    names = re.findall(r'<a href="/jobs/\w+">([^<]*)', owner.get("/jobs", job_set="members").text)
+    assert [owner.get("/jobs", job_set="members", q=name).job_ids for name in names[::-1]] == [[j.job_id] for j in jobs]
+
+
+def test_all_needs_no_value(owner):
+    assert "looked at every job" in owner.get(owner.get("/jobs?all").headers["Location"]).text
+    assert "looked at every job" not in owner.get("/jobs?all=0").text
+
+
 def test_the_pages_of_a_list_lead_forward_and_back(owner, client):
     client.create_queue("long", cordoned=True)
     job_ids = [job.job_id for job in client.submit_many([JobSpec("true", array=120)], queue="long")]
@@ -280,6 +291,11 @@ def test_long_output_shows_its_end_and_downloads_whole(owner, client):
         ("/jobs?until=9x", 400, "is not a time"),
         ("/jobs?since=0001-01-01&until=9999-12-31", 400, "is not a time"),
         ("/jobs?since=99999999999999d&until=9000-01-01", 200, "Jobs"),
+        ("/jobs?jobset=none", 400, "Did you mean &#34;job_set"),
+        ("/jobs.csv?status=failed", 400, "Did you mean &#34;state"),
+        ("/jobs?queue=open&queue=default&owner=", 400, "queue: it is given more than once"),
+        ("/jobs.csv?annotation=a=1&annotation=b=2", 400, "more than once"),
+        ("/jobs?state=Failed,+queued&cause=out+of+memory", 200, 'value="failed" checked'),
         ("/jobs?annotation=team", 400, "as KEY=VALUE"),
         ("/jobs?sort=job_id;--", 400, "Choose from submitted"),
         ("/jobs?group=queue&sort=time", 400, "sort: there is no"),
@@ -315,6 +331,7 @@ def test_a_wrong_form_changes_nothing(owner, client, jobs):
         ("/act", {"action": "delete"}, 400),
         ("/act", {"action": "cordon-queue", "name": "none"}, 404),
         ("/confirm", {"action": "cancel"}, 400),
+        ("/confirm?jobset=none", {"action": "cancel", "every": 1}, 400),
     ]
     assert [owner.post(path, **form).status for path, form, _ in forms] == [status for *_, status in forms]
     assert (client.handle(jobs[2]).info().state, client.handle(jobs[2]).info().priority) == ("queued", 0)

@@ -15,7 +15,7 @@ from armada_py.views import search as search_module
 from armada_py.views.projection import installed_projections
 from armada_py.views.search import GROUPINGS, PERIODS_S, SORTS, Finder, Order, Search, annotations_in
 from armada_py.views.timeline import FAILURES, Timeline
-from tests.histories import START_NS, Cluster, job_id, plausible, run_id, submit
+from tests.histories import START_NS, Cluster, job_id, plausible, run_id, submit, submits
 from tests.views.ingesting import ingested, listed, log_of, on_sqlite, prune, rebuilt, rows
 from tests.views.test_cost import history as crowd
 
@@ -96,6 +96,16 @@ async def test_each_filter_finds_and_counts_just_its_jobs(views):
         queued = await finder.ids([JobState.QUEUED], 99)
         assert sorted(queued) == [job.job_id for job in expected if job.state == "queued"], search
     assert await paged(Finder(views.database, Search(among=()), NOW_NS), Order()) == []
+
+
+async def test_a_name_with_an_index_finds_that_member_of_an_array(open_views):
+    cluster = Cluster()
+    cluster.publish(*submits(1, name="fit", array=3), *submits(4, name="score", array=3), submit(7, name="own[1]"))
+    log = await log_of(cluster.messages)
+    views = await ingested(await open_views(log), log)
+    for word, numbers in (("fit[1]", [2]), ("own[1]", [7]), ("[1]", [7, 5, 2]), ("fit[3]", [])):
+        found = await paged(Finder(views.database, Search(words=(word,)), NOW_NS), Order())
+        assert found == [job_id(each) for each in numbers], word
 
 
 async def test_pages_follow_every_order_with_no_job_twice_or_left_out(views):

@@ -64,12 +64,14 @@ class Rows(NamedTuple):
 
 async def page(visit: Visit) -> Response:
     given = visit.request.query_params
-    if states := ",".join(filter(None, given.getlist("state"))):
+    if states := ",".join(searches.states_in(visit)):
         visit.parameters["state"] = states
+    if given.get("all") == "":
+        return RedirectResponse(visit.here(all=1), 303)
     if is_job_id(job_id := visit.parameters.get("q", "").strip().lower()) and "job_set" not in visit.parameters:
         return RedirectResponse(visit.job_url(job_id), 303)
-    if len(given.multi_items()) != len(visit.parameters):  # A form sends its empty fields too.
-        return RedirectResponse(link("/jobs", visit.parameters), 303)
+    if len(given.multi_items()) != len(visit.parameters) and not searches.repeated_in(visit):
+        return RedirectResponse(link("/jobs", visit.parameters), 303)  # A form sends its empty fields too.
     form = {"filters": searches.FILTERS, "causes": Cause, "sorts": finding.SORTS, "groupings": finding.GROUPINGS}
     try:
         search = searches.search_of(visit)

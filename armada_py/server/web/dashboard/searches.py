@@ -30,31 +30,51 @@ FILTERS = {
 }
 """The URL's name for each, and the page's."""
 
+_PARAMETERS = (*FILTERS, "state", "sort", "group", "all", "page", "after", "before", "at")
 _MOST_WORDS = 20
 _LENGTH = re.compile(r"([0-9.]+[a-z]+)+")
 
 
 def search_of(visit: Visit) -> Search:
+    _check_parameters(visit)
     given = visit.parameters
     key, equals, value = given.get("annotation", "").partition("=")
     if "annotation" in given and not (key and equals):
         raise InvalidInputError(f"annotation: write {quoted(given['annotation'])} as KEY=VALUE")
     if len(words := dict.fromkeys(given.get("q", "").split())) > _MOST_WORDS:
         raise InvalidInputError(f"a search can have {_MOST_WORDS} words, and this has {len(words):,}")
-    states = [name for names in visit.request.query_params.getlist("state") for name in names.split(",") if name]
     return Search(
         queue=given.get("queue"),
         job_set=given.get("job_set"),
-        states=tuple(JobState(one_of(name.lower(), list(JobState), "state")) for name in states),
+        states=tuple(JobState(one_of(name, list(JobState), "state")) for name in states_in(visit)),
         since_ns=_time_ns(visit, "since"),
         until_ns=_time_ns(visit, "until"),
         ended_since_ns=_time_ns(visit, "ended_since"),
         owner=given.get("owner"),
         node=given.get("node"),
-        cause=one_of(given["cause"], list(Cause), "cause") if "cause" in given else None,
+        cause=one_of(given["cause"].replace(" ", "_"), list(Cause), "cause") if "cause" in given else None,
         annotation=(key, value) if key else None,
         words=tuple(words),
-        everywhere="all" in given,
+        everywhere=given.get("all", "0") != "0",
+    )
+
+
+def states_in(visit: Visit) -> list[str]:
+    return " ".join(visit.request.query_params.getlist("state")).replace(",", " ").lower().split()
+
+
+def _check_parameters(visit: Visit) -> None:
+    """A filter that was passed over would match more jobs than its writer meant, to download or to cancel."""
+    for name in visit.parameters:
+        one_of(name, _PARAMETERS, "parameter")
+    if name := repeated_in(visit):
+        raise InvalidInputError(f"{name}: it is given more than once, and a search can have only one")
+
+
+def repeated_in(visit: Visit) -> str | None:
+    given = visit.request.query_params.multi_items()
+    return next(
+        (name for name, value in given if name != "state" and value not in ("", visit.parameters.get(name))), None
     )
 
 
