@@ -247,6 +247,9 @@ const zone = `armada-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
 const knewZone = document.cookie.split("; ").includes(zone);
 document.cookie = `${zone}; path=/; max-age=31536000; samesite=lax`;
 
+// Or else Back and Reload would lead to the browser's warning about sending a form again.
+if (document.body.hasAttribute("data-posted")) history.replaceState(null, "", document.referrer || "/");
+
 prepare();
 for (const box of all("[data-source]")) box.scrollTop = box.scrollHeight;
 if (!knewZone && one("#foot") && !one(".dialog")) refresh(location.href).catch(() => showPulse(true));
