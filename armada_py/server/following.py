@@ -12,6 +12,7 @@ from armada_py.server.reading import get_runs, known_job_set, unknown_jobs
 from armada_py.server.stored_output import stored_output
 from armada_py.state.model import Job
 from armada_py.state.states import JobState
+from armada_py.text import counted
 from armada_py.views.info import JobInfo, JobSetInfo, describe, job_info
 from armada_py.views.queries import PAGE
 
@@ -98,7 +99,8 @@ async def output(core: Core, request: calls.ReadOutput, user: str) -> AsyncGener
 
     attempt, offset = request.attempt or max(1, len(run_ids())), request.offset
     if request.attempt is not None and (attempt < 1 or (attempt > len(run_ids()) and not request.follow)):
-        raise NotFoundError(f"job {request.job_id} has had {len(run_ids())} runs, so there is no attempt {attempt}")
+        had = counted(len(run_ids()), "run")
+        raise NotFoundError(f"job {request.job_id} has had {had}, so there is no attempt {attempt}")
     is_cut = request.tail is not None or request.since_ns > 0
     with core.watchers.watching([request.job_id]) as watcher:
         while attempt <= len(run_ids()) or may_grow(attempt):
