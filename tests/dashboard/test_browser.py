@@ -184,7 +184,8 @@ def test_a_selection_is_reprioritised_and_cancelled_by_keyboard_alone(visit, cli
     page.keyboard.type("7\n")
     expect(page.locator("#notice")).to_have_text("Reprioritised 2 jobs.")
     assert [job.info().priority for job in jobs] == [0, 7, 0, 7]
-    page.wait_for_load_state()
+    page.go_back()
+    expect(states(page)).to_have_count(4)
     choose("jx", "cancel")
     expect(page.get_by_label("Reason")).to_be_focused()
     page.keyboard.type("not needed\n")
@@ -286,6 +287,15 @@ def test_every_page_fits_its_screen_in_its_colours_and_shows_users_text_as_text(
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
         red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
         assert (red > 128) == (scheme == "light")
+
+
+def test_a_phone_shows_the_column_that_a_list_is_sorted_by(visit, client, parked):
+    client.submit("true", queue=parked)
+    page = visit(viewport={"width": 360, "height": 700})
+    for query in ("sort=priority", "sort=job_set", "sort=ended", "sort=cause", "group=queue&sort=queued"):
+        page.goto(f"/jobs?queue={parked}&{query}")
+        expect(page.locator("th[aria-sort]")).to_be_in_viewport()
+        assert page.locator("th:visible").count() == page.locator("td:visible").count(), query
 
 
 def test_a_recording_has_the_same_pages_and_a_slider(open_page, server, client, parked, tmp_path):

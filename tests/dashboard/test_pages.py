@@ -114,7 +114,7 @@ def test_a_token_or_a_password_signs_in_and_a_revocation_signs_out(door, visitor
     assert visitor.post("/sign-in", user="bea", secret="Tür: 1", next=then).headers["Location"] == "/jobs?state=failed"
     assert ">bea<" in visitor.get("/").text
     visitor.post("/sign-in", secret=door.token("brief").removeprefix("Bearer "))
-    assert "You may not watch any queue" in visitor.get("/").text
+    assert all("You may not watch any queue" in visitor.get(path).text for path in ("/", "/jobs"))
     door.ask(token_calls.RevokeToken("brief"))
     answer = visitor.get("/")
     assert (answer.status, "has been revoked" in answer.text) == (401, True)
@@ -224,6 +224,36 @@ def test_a_job_is_found_by_the_name_that_is_shown(owner, client):
     assert [owner.get("/jobs", job_set="members", q=name).job_ids for name in names[::-1]] == [[j.job_id] for j in jobs]
 
 
+def test_the_overview_shows_a_queue_under_the_one_whose_share_includes_it(owner, client):
+    client.create_queue("whole")
+    client.create_queue("a-part", parent="whole")
+    job = client.submit("echo up; exec sleep 600", queue="a-part", cpu=2)
+    next(job.follow_output())
+    for path in ("/", "/queues"):
+        rows = re.findall(r'class="depth-(\d)">.*?>([\w-]+)</a>', owner.get(path).text, re.DOTALL)
+        assert rows[rows.index(("0", "whole")) + 1] == ("1", "a-part"), path
+    job.cancel()
+    job.wait()
+
+
+def test_a_job_offers_preemption_only_if_it_can_be_preempted(owner, client, jobs):
+    job = client.submit("echo up; exec sleep 600", priority_class="armada-preemptible")
+    next(job.follow_output())
+    offered = ['value="preempt"' in owner.get(f"/jobs/{each}").text for each in (job.job_id, *jobs)]
+    assert offered == [True, False, False, False]
+    job.cancel()
+    job.wait()
+
+
+def test_a_node_tells_apart_the_jobs_that_its_reader_may_not_watch(ann, client, jobs):
+    job = client.submit("echo up; exec sleep 600", queue="open")
+    next(job.follow_output())
+    page = ann.get("/nodes").text
+    assert (job.job_id in page, "and 1 job of other queues" in page, " more<" in page) == (True, True, False)
+    job.cancel()
+    job.wait()
+
+
 def test_all_needs_no_value(owner):
     assert "looked at every job" in owner.get(owner.get("/jobs?all").headers["Location"]).text
     assert "looked at every job" not in owner.get("/jobs?all=0").text
@@ -263,6 +293,7 @@ def test_a_job_s_staging_state_and_ports_are_on_its_page_and_in_the_csv(owner, c
     info = until(lambda: (info := job.info()).workflow_state == "PreRun" and info.ports and info)
     page = owner.get(f"/jobs/{job.job_id}").text
     assert 'aria-current="step">PreRun<' in page
+    assert '"command">#DW jobdw type=xfs' in page
     assert f"http {info.ports['http']}" in page
     [row] = csv.DictReader(io.StringIO(owner.get("/jobs.csv", q=job.job_id).text))
     assert (row["workflow_state"], json.loads(row["ports"])) == ("PreRun", info.ports)
@@ -311,6 +342,7 @@ def test_long_output_shows_its_end_and_downloads_whole(owner, client):
         ("/nodes?page=99999999999999999999", 400, "is not a number"),
         ("/nodes?q=%3Cem%3E", 200, "No node matches"),
         ("/jobs/%3Cem%3E%ff", 404, "Unknown job &#34;&lt;em&gt;"),
+        ("/jobs/", 303, ""),
         ("/output/none?offset=0", 404, "Unknown job"),
         ("/static/..%2fsite.py", 404, "There is no page"),
         ("/elsewhere", 404, "There is no page"),

@@ -15,7 +15,7 @@ from armada_py.server.web.dashboard.recording import Recording
 from armada_py.views.search import GROUPINGS, SORTS
 from tests.commands import armada
 from tests.dashboard.browsing import Visitor
-from tests.histories import absurd, plausible
+from tests.histories import Cluster, absurd, plausible, registered
 from tests.replay.tapes import tape_of
 from tests.views.test_search import varied
 
@@ -54,6 +54,14 @@ async def test_the_charts_count_live_and_ended_jobs_alike():
     counts = [Moment(tape, f"{last_s - back * 1440 + 1439}.999999999").counts for back in range(59, -1, -1)]
     assert shown == [each["queued"] + each["leased"] for each in counts] + [each["running"] for each in counts]
     assert len(set(shown)) > 9
+
+
+async def test_the_whole_name_of_a_node_finds_no_other():
+    cluster = Cluster()
+    cluster.control(*(registered(name, cpu=1) for name in ("n1", "n10", "n2")))
+    async with visiting(tape_of(cluster.messages)) as (_, visitor):
+        pages = [await asyncio.to_thread(visitor.get, "/nodes", q=text) for text in ("n1", "1", "N")]
+    assert [re.findall(r'id="node-(\w+)', page.text) for page in pages] == [["n1"], ["n1", "n10"], ["n1", "n10", "n2"]]
 
 
 async def test_a_trimmed_log_shows_the_jobs_that_were_live_at_its_start():

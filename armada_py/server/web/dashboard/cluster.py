@@ -1,6 +1,5 @@
 """The pages of nodes and of queues."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -77,6 +76,7 @@ class Place(NamedTuple):
     node: NodeInfo
     use: Use
     jobs: list[JobInfo]
+    unseen_runs: int
     is_executor_cordoned: bool
 
 
@@ -95,7 +95,7 @@ async def nodes_page(visit: Visit) -> Response:
 
 async def queues_page(visit: Visit) -> Response:
     is_fresh, counts = await visit.ask(_COUNTS, SeeCounts())
-    queues = _as_tree(await queues_seen(visit))
+    queues = as_tree(sorted(await queues_seen(visit), key=lambda queue: queue.name))
     return visit.page("queues", is_fresh=is_fresh, queues=queues, counts=counts)
 
 
@@ -119,17 +119,17 @@ def _meters(visit: Visit, use: Use) -> list[Meter]:
     return [meter(name) for name in names if name != PODS and use.capacity[name]]
 
 
-def _as_tree(queues: list[QueueInfo]) -> list[tuple[int, QueueInfo]]:
-    """Each with its depth, after its parent."""
-    by_name = {queue.name: queue for queue in queues}
+def as_tree(queues: list[QueueInfo]) -> list[tuple[int, QueueInfo]]:
+    """Each with its depth, after its parent, and otherwise in the order given."""
+    places: dict[str | None, int] = {queue.name: place for place, queue in enumerate(queues)}
 
-    def path(queue: QueueInfo) -> list[str]:
-        names = [queue.name]
-        while (parent := by_name[names[-1]].parent) and parent in by_name and parent not in names:
-            names.append(parent)
-        return names[::-1]
+    def path(place: int) -> list[int]:
+        line = [place]
+        while (parent := places.get(queues[line[-1]].parent)) is not None and parent not in line:
+            line.append(parent)
+        return line[::-1]
 
-    return [(len(names) - 1, by_name[names[-1]]) for names in sorted(map(path, queues))]
+    return [(len(line) - 1, queues[line[-1]]) for line in sorted(map(path, range(len(queues))))]
 
 
 def _free(core: Core, rooms: Iterable[Room]) -> Counter[str]:
@@ -164,13 +164,15 @@ async def _nodes(core: Core, request: SeeNodes, _user: str) -> tuple[Counter[str
         for _, job, ask in room.tenants.values():
             for resource, milli in ask.total:
                 held.setdefault(resource, Counter())[job.job_set.queue] += milli
-        jobs = (each.job for each in room.tenants.values() if request.search.covers(each.job.job_set.queue))
+        jobs = [each.job for each in room.tenants.values() if request.search.covers(each.job.job_set.queue)]
         use = Use(room.node.capacity_milli, _free(core, [room]), held)
-        shown = [describe(job) for job in itertools.islice(jobs, _JOBS_PER_NODE)]
-        return Place(node, use, shown, node.executor in core.state.control.cordons)
+        shown = [describe(job) for job in jobs[:_JOBS_PER_NODE]]
+        return Place(node, use, shown, len(room.tenants) - len(jobs), node.executor in core.state.control.cordons)
 
-    text = request.text.lower()
+    text = request.text.strip().lower()
     found = [node for node in census.nodes(core.index) if any(text in word.lower() for word in words(node))]
+    # The link to "node-1" must not bring "node-10" too, nor that to the ready nodes those that are "not ready".
+    found = [node for node in found if request.text in words(node)] or found
     shown = found[request.skipped : request.skipped + NODES_PER_PAGE]
     return Counter(node.status for node in found), [place(node) for node in shown]
 

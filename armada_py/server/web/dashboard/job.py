@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from armada_py.api import calls
 from armada_py.events import ids, pb
@@ -21,6 +21,7 @@ from armada_py.server.auth.callers import Verb
 from armada_py.server.auth.needs import Need, require_jobs
 from armada_py.server.core import Core
 from armada_py.server.gate import Route
+from armada_py.server.steering import preemption_of
 from armada_py.server.web.dashboard import output
 from armada_py.server.web.dashboard.charts import stacked
 from armada_py.server.web.dashboard.visits import Visit, within_watched
@@ -65,10 +66,13 @@ class Seen(NamedTuple):
     parents: list[Parent]
     dependants: list[JobInfo]
     gang: list[JobInfo]
+    can_be_preempted: bool
 
 
 async def page(visit: Visit) -> Response:
-    seen: Seen = await visit.ask(_JOB, SeeJob(visit.request.path_params["job_id"].lower(), visit.scene.now_ns))
+    if not (job_id := visit.request.path_params["job_id"].lower()):
+        return RedirectResponse(visit.here("/jobs"), 303)
+    seen: Seen = await visit.ask(_JOB, SeeJob(job_id, visit.scene.now_ns))
     attempt, submit = min(visit.number("run", max(1, len(seen.runs))), len(seen.runs)), _decoded(seen.shape)
     has_output = attempt and not (visit.is_refresh or visit.recording)
     return visit.page(
@@ -81,6 +85,7 @@ async def page(visit: Visit) -> Response:
         annotations=dict(sorted(submit.objectMeta.annotations.items())),
         labels=dict(sorted(submit.objectMeta.labels.items())),
         images=list(dict.fromkeys(filter(None, (pods.text_of(each.image) for each in pods.pod_in(submit).containers)))),
+        directives=submit.options.directives,
         spec=_spec(seen.shape),
         workflow_states=WorkflowState,
         gang_key=rules.GANG_ID,
@@ -175,7 +180,8 @@ async def _job(core: Core, request: SeeJob, user: str) -> Seen:
         first_id = _id_before(job.job_id, min(terms.gang.size - 1, _NEIGHBOURS // 2))
         gang = await shown(members, await near(first_id, annotation=(rules.GANG_ID, terms.gang.name)))
     listed = [Parent(edge.job_id, _CONDITIONS.get(edge.on, "succeed"), parents.get(edge.job_id)) for edge in edges]
-    return Seen(job, runs, why, shape, terms, listed, dependants, gang)
+    can_be_preempted = isinstance(live, Job) and not isinstance(preemption_of(core, live, ""), str)
+    return Seen(job, runs, why, shape, terms, listed, dependants, gang, can_be_preempted)
 
 
 def _id_before(job_id: str, steps: int) -> str:

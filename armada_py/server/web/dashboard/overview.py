@@ -38,7 +38,7 @@ WINDOWS = {
 }
 """The width of a chart's columns in seconds, and their number."""
 _LEAST_UNASKED_S = 240
-_JOB_SETS = 6
+_JOB_SETS = _QUEUES = 6
 
 
 class SeeOverview(msgspec.Struct, frozen=True):
@@ -69,14 +69,16 @@ async def page(visit: Visit) -> Response:
         window = _window_for((visit.scene.now_ns - visit.recording.start_ns) // NS_PER_S)
     found: Overview = await visit.ask(_OVERVIEW, SeeOverview(visit.scene.now_ns, window))
     status = None if visit.recording else await visit.ask(CALLS[calls.GetStatus], calls.GetStatus())
-    queues = sorted(await cluster.queues_seen(visit), key=lambda each: (-each.actual_share, -each.demand, each.name))
+    queues = await cluster.queues_seen(visit)
+    queues.sort(key=lambda each: (-each.actual_share, -each.demand, -each.queued, each.name))
     return visit.page(
         "overview",
         **found._asdict(),
         windows=WINDOWS,
         chart=found.history and _drawn(visit, found.history),
         pools=await cluster.pools_seen(visit),
-        queues=queues,
+        queues=cluster.as_tree(queues[:_QUEUES]),
+        queue_count=len(queues),
         health=status,
         lags=status and sum((Counter(each.view_lag) for each in status.partitions), Counter()),
     )
