@@ -210,7 +210,7 @@ def test_a_confirmation_counts_the_jobs_that_fall_with_those_chosen(owner, clien
     ]
     jobs = client.submit_many(specs, queue="dominoes")
     asked = owner.post("/confirm", action="cancel", job=jobs[0].job_id).text
-    assert ("Cancel 1 job?" in asked, "stops 2 more jobs" in asked, "cancels 4 jobs" in asked) == (True,) * 3
+    assert ("Cancel 1 job?" in asked, "stops 2 more jobs" in asked, "cancels 4 dependent" in asked) == (True,) * 3
     assert "warning" not in owner.post("/confirm", action="reprioritize", job=jobs[0].job_id).text
     assert "warning" not in owner.post("/confirm?queue=dominoes", action="cancel", every=1).text
     jobs[0].cancel()

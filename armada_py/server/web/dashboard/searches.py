@@ -67,8 +67,8 @@ def _check_parameters(visit: Visit) -> None:
     """A filter that was passed over would match more jobs than its writer meant, to download or to cancel."""
     for name in visit.parameters:
         one_of(name, _PARAMETERS, "parameter")
-    if name := repeated_in(visit):
-        raise InvalidInputError(f"{name}: it is given more than once, and a search can have only one")
+    if repeated := repeated_in(visit):
+        raise InvalidInputError(f"{repeated}: it is given more than once, and a search can have only one")
 
 
 def repeated_in(visit: Visit) -> str | None:
