@@ -245,6 +245,16 @@ def test_a_job_s_page_follows_it_from_waiting_through_a_retry_to_its_end(visit, 
     assert job.job_id not in page.url
 
 
+def test_live_output_joins_a_character_or_a_colour_that_was_written_in_halves(visit, client, tmp_path):
+    script = r"printf 'a\303'; w 1; printf '\251\033[3'; w 2; printf 1mc"
+    job = client.submit(f"w() {{ until [ -e {tmp_path}/$1 ]; do sleep 0.05; done; }}; {script}")
+    next(job.follow_output())
+    page = visit(f"/jobs/{job.job_id}")
+    for number, text in enumerate(("a", "aé", "aéc"), 1):
+        expect(page.locator(".output")).to_have_text(text)
+        (tmp_path / str(number)).touch()
+
+
 def test_nodes_and_queues_show_what_runs_and_can_be_cordoned(visit, client, parked):
     client.submit("sleep 600", name="tenant", cpu=3, queue=parked)
     page = visit("/queues")

@@ -344,6 +344,7 @@ def test_long_output_shows_its_end_and_downloads_whole(owner, client):
         ("/jobs/%3Cem%3E%ff", 404, "Unknown job &#34;&lt;em&gt;"),
         ("/jobs/", 303, ""),
         ("/output/none?offset=0", 404, "Unknown job"),
+        ("/output/none?offset=0&held=x", 400, "Held: "),
         ("/static/..%2fsite.py", 404, "There is no page"),
         ("/elsewhere", 404, "There is no page"),
     ],

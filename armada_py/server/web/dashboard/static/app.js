@@ -113,12 +113,12 @@ let hasReturned = false;
 async function followOutput() {
   const box = one("[data-source]");
   if (!box) return;
-  const answer = await fetch(`${box.dataset.source}&offset=${box.dataset.offset}`);
-  const { pieces, offset, skipped_bytes: skipped } = await answer.json();
+  const answer = await fetch(`${box.dataset.source}&offset=${box.dataset.offset}&held=${box.dataset.held}`);
+  const { pieces, offset, held, skipped_bytes: skipped } = await answer.json();
   const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 24;
   if (skipped) write(box, true, `\n[${skipped.toLocaleString("en")} bytes are only in the download]\n`);
   for (const [isError, text] of pieces) write(box, isError, text);
-  box.dataset.offset = offset;
+  Object.assign(box.dataset, { offset, held });
   if (!pieces.length) return;
   let excess = box.textContent.length - (isAtEnd ? 1 : 10) * KEPT_CHARACTERS;
   while ((excess -= box.firstChild?.textContent.length) > 0) box.firstChild.remove();
