@@ -209,6 +209,7 @@ def test_a_confirmation_counts_the_jobs_that_fall_with_those_chosen(owner, clien
         JobSpec("true", after_failure=["gang"]),
     ]
     jobs = client.submit_many(specs, queue="dominoes")
+    until(lambda: all(job.why().reason == "dependency" for job in jobs[3:]))  # The scheduler has accepted them.
     asked = owner.post("/confirm", action="cancel", job=jobs[0].job_id).text
     assert ("Cancel 1 job?" in asked, "stops 2 more jobs" in asked, "cancels 4 dependent" in asked) == (True,) * 3
     assert "warning" not in owner.post("/confirm", action="reprioritize", job=jobs[0].job_id).text
