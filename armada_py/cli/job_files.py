@@ -9,10 +9,8 @@ from armada_py.cli.printing import remark
 from armada_py.client.submitting import Submission
 from armada_py.errors import InvalidInputError, NotFoundError
 from armada_py.executor.launches import not_honoured, program_for
-from armada_py.spec.backends import Backend
 from armada_py.spec.job import JobSpec, class_and_pool, count_of
 from armada_py.spec.submit import templates
-from armada_py.spec.terms import terms_of
 from armada_py.state.model import DEFAULT_QUEUE
 
 
@@ -89,8 +87,9 @@ async def notice_what_is_not_used(api: calls.Api, work: Work) -> None:
     shapes = [next(templates(job)).SerializeToString() for job in jobs]
     if not shapes:
         return
-    if await api.call(calls.HasKubernetes()):
-        shapes = [each for each in shapes if terms_of(each).requirements.constraints.backend is Backend.PROCESSES]
-    if names := not_honoured(map(program_for, shapes)):
+    programs = list(map(program_for, shapes))
+    if await api.call(calls.HasKubernetes()):  # A job with an image then becomes a pod, or is refused.
+        programs = [each for each in programs if not any(container.image for container in each.init + each.main)]
+    if names := not_honoured(programs):
         listed = ", ".join("the image" if name == "image" else name for name in names)
         remark(f"note: containers run as local processes, so {listed} {'are' if len(names) > 1 else 'is'} not used")

@@ -1,5 +1,7 @@
 """Cancels, preemption, gangs and logs, with one queue served by a Kubernetes and a process executor together."""
 
+import json
+
 import pytest
 
 from armada_py import InvalidInputError, JobSpec, Role, ServiceSpec
@@ -27,10 +29,11 @@ def test_each_job_of_a_queue_goes_to_an_executor_that_can_run_it(site):
     )
 
 
-def test_a_pod_spec_never_runs_on_the_other_executor_without_its_image(site):
+def test_a_pod_spec_never_runs_on_the_other_executor_without_its_image(site, tmp_path):
     pod = {"containers": [container("true")]}
-    with pytest.raises(InvalidInputError, match="a job with ports has to run as processes"):
-        site.submit(pod, ports=["http"])
+    (tmp_path / "job.json").write_text(json.dumps({"jobs": [{"podSpec": pod, "ports": ["http"]}]}))
+    [said] = site.server.armada("submit", tmp_path / "job.json", code=1).stderr.splitlines()
+    assert "a job with ports has to run as processes" in said
     with pytest.raises(InvalidInputError, match="a job with a place in a service has to run as processes"):
         site.client.apply_service(ServiceSpec("boxed", {"web": Role(site.spec(pod))}))
 
