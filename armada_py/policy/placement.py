@@ -21,6 +21,7 @@ from armada_py.policy.rates import Rates
 from armada_py.policy.reservations import Reservations
 from armada_py.policy.retries import places_to_avoid
 from armada_py.policy.shelves import mask_of
+from armada_py.policy.spreading import Spread
 from armada_py.policy.turns import Lineup, Turns
 from armada_py.state.model import Job
 
@@ -65,6 +66,7 @@ class Placement:
         self.allowances = Allowances(index)
         self.rates = Rates(index.config, index.state.control.rates_full_at_ns, now_ns)
         self.reservations = Reservations(index, self.draft, self.allowances, self.rates)
+        self._spread = Spread(index)
         self.leases: list[Lease] = []
         self.stops: list[Stop] = []
         self.wake_ns = NEVER
@@ -226,13 +228,19 @@ class Placement:
         if job.runs:
             rooms = filter(None, map(self._index.nodes.by_place.get, places_to_avoid(job)))
             avoided = mask_of(room.number for room in rooms if room.number >= 0)
-        chosen = self.draft.find(ask, desk.mask, avoided)
+        chosen = self._best_fit(desk, job, ask, avoided)
         while desk.coveted and chosen and (taken := mask_of(chosen)) & desk.coveted:
             self._protect(desk, taken)
             if self.allowances.refusal(job.job_set.queue, ask, desk.pool):
                 return []
-            chosen = self.draft.find(ask, desk.mask, avoided)
+            chosen = self._best_fit(desk, job, ask, avoided)
         return chosen
+
+    def _best_fit(self, desk: Desk, job: Job, ask: Ask, avoided: int) -> list[int]:
+        for crowded in self._spread.crowded(job) if job.shape.terms.replica else ():
+            if chosen := self.draft.find(ask, desk.mask & ~avoided & ~crowded):
+                return chosen
+        return self.draft.find(ask, desk.mask, avoided)
 
     def _protect(self, desk: Desk, taken: int) -> None:
         entry = next(entry for entry in desk.passed if desk.capable(entry[-1]) & taken)
@@ -258,6 +266,8 @@ class Placement:
             self.rates.spend(queue, len(chosen))
         for rank, part in enumerate(ask.members):
             self.draft.take(chosen[rank], part)
+        if job.shape.terms.replica:
+            self._spread.add(job, chosen[0])
         self.allowances.start(queue, ask, desk.pool)
         desk.shares.add(queue, ask.total)
         self.settled.add(job)

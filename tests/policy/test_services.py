@@ -1,6 +1,7 @@
 """Services on a virtual clock, with replicas that behave as their commands say."""
 
 import types
+from collections import Counter
 
 import pytest
 
@@ -109,3 +110,13 @@ def test_a_rollback_goes_to_the_last_other_version_that_was_wholly_healthy(versi
         assert {role.name: command_of(role.template) for role in _roles_to_return_to(site.service, None)} == versions[
             expected
         ]
+
+
+def test_replicas_spread_over_the_nodes_with_room_and_are_as_even_after_a_rollout():
+    site = Site()
+    site.control(registered("n2", cpu=100), registered("n3", cpu=100), registered("small", cpu=1))
+    for word in ("first", "second"):
+        assert site.apply(seconds=30, count=7, main=word).status == "ready"
+        counts = Counter(run.node for _, run in site.live_runs)
+        assert counts["small"] <= 1
+        assert sorted(counts[node] for node in ("n1", "n2", "n3")) == [2, 2, 3 - counts["small"]]
