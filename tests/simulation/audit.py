@@ -20,7 +20,8 @@ async def audit(world):
     _check_decisions(world)
     _check_nothing_is_left(world)
     for job in world.referee.jobs.values():
-        _check_outcome(world, job)
+        if not (job.shape.terms.replica or job.shape.terms.node):  # Those are the scheduler's own.
+            _check_outcome(world, job)
     claims = Counter(job.claim for job in world.referee.jobs.values() if job.claim)
     is_unique = world.referee.has_forgotten or all(count == 1 for count in claims.values())
     world.referee.require(is_unique, "outcomes", "two jobs were accepted under one client id")

@@ -177,7 +177,7 @@ class Referee:
             together = sum(bool(each.seat) and each.seat.gang == job.seat.gang for each in leased)
             self.require(together == job.seat.size, "invariant 5", f"{where} leases a part of a gang")
         for key, states in _CONDITIONS.items():
-            if (parent := self.jobs.get(self.specs[job.id].get(key))) and not self.has_forgotten:
+            if (parent := self.jobs.get(self.specs.get(job.id, {}).get(key))) and not self.has_forgotten:
                 parent = self.jobs[parent.duplicate_of or parent.id]
                 self.require(parent.state in states, "order", f"{where} leases job {job.id} before its turn")
 

@@ -25,6 +25,8 @@ SITUATIONS = (
     "expired tombstones",
     "a lease ahead",
     "a withdrawn lease",
+    "a service that is ready",
+    "a deployment",
     *(f"a run again after: {cause}" for cause in ("error", "lost", "lease_expired", "preempted", "gang")),
     *(f"a job's end: {cause}" for cause in ("succeeded", "error", "cancelled", "dependency", "duplicate", "preempted")),
 )

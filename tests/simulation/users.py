@@ -14,6 +14,7 @@ from armada_py.server.roles import Role
 from armada_py.supervision import bare_errors
 from tests.histories import JOB_SETS, submits
 from tests.simulation.broker import FaultyLog
+from tests.simulation.standing import Standing
 
 CLASSES = {"high": {"priority": 2000}, "low": {"priority": 10, "preemptible": True}}
 
@@ -34,6 +35,8 @@ class Users:
             await asyncio.sleep(0.2)
         with bare_errors():
             async with asyncio.TaskGroup() as group:
+                if self._world.has_standing_work:
+                    group.create_task(Standing(self._world, self._call).work(duration_s))
                 for _ in range(count := rng.randint(6, 14)):
                     group.create_task(rng.choice(deeds)())
                     await asyncio.sleep(rng.uniform(0, 1.4 * duration_s / count))

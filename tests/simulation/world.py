@@ -96,6 +96,7 @@ class World:
         }
         self.config = msgspec.convert(config, SchedulerConfig)
         self.burst_chance = rng.choice([0, 0, 0.1, 0.8])
+        self.has_standing_work = seed % 4 == 3
         self.latest_skew_s = 0
         self.hosts = [
             Host(self, f"{'up' if each == _UP else each[0]}-{number}", each, is_large=number == 0)
@@ -162,11 +163,13 @@ class World:
         await strike(self, _STORM_S)
         await kernel.outside.wait(max(_STORM_S - kernel.now_s, 0))
         self._calm([desk, *self.hosts])
-        quiet_s, length = 0, 0
+        quiet_s, length, opening = 0, 0, None
         while quiet_s < _QUIET_S or self._unfinished(work):
             await kernel.outside.wait(0.5)
-            if work.done() and not work.result() and self.referee.state.control.cordons:
-                work = desk.process.create_task(users.uncordon())
+            if work.done():
+                work.result()
+            if self.referee.state.control.cordons and (not opening or (opening.done() and not opening.result())):
+                opening = desk.process.create_task(users.uncordon())
             unfinished = self._unfinished(work)
             quiet_s = 0 if unfinished or length != len(self.broker.messages) else quiet_s + 0.5
             length = len(self.broker.messages)

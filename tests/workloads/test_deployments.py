@@ -77,8 +77,12 @@ def test_a_command_reaches_a_job_on_another_executor(client, name):
 
 def test_a_drain_moves_replicas_one_at_a_time(client, server, name):
     role = Role(JobSpec(["sleep", "600"], cpu=0.5), 3, HealthCheck(command="true"))
+    for other in "bc":
+        server.armada("cordon", "executor", other, "all are to start on one node")
     client.apply_service(ServiceSpec(name, {"main": role}, min_health_capacity=100))
     assert [each.node for each in client.wait_for_service(name, 60).endpoints] == ["a"] * 3
+    for other in "bc":
+        server.armada("uncordon", "executor", other)
     server.armada("drain", "executor", "a", "--requeue")
     assert "a" not in [each.node for each in client.wait_for_service(name, 60).endpoints]
     server.armada("uncordon", "executor", "a")

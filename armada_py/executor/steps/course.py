@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +58,7 @@ class Course:
         self.note = note or Note(lease.run_id)
         self._progress = lease.progress or Progress()
         self._task: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
         self._hurried = asyncio.Event()
         self._is_stopping = False
         self.is_preparing = self.is_prepared = False
@@ -102,7 +103,7 @@ class Course:
             then(problem)
 
         self.is_preparing = True
-        self._begin(step())
+        self._begin(step)
 
     def attend(self, on_failure: Callable[[], None]) -> None:
         """Call it each time that the job's processes have started."""
@@ -118,7 +119,7 @@ class Course:
             return await self._watch_health() if self._options.HasField("replica") else None
 
         if not self._is_stopping and not self.failure:
-            self._begin(step())
+            self._begin(step)
 
     def wind_down(self, then: Callable[[], None], *, for_restart: bool = False) -> None:
         """Runs `before_stop`, for no longer than the grace period. A failure of it changes nothing."""
@@ -133,7 +134,7 @@ class Course:
         if for_restart:
             self._remember(restarts=self._lease.restarts)
         self._is_stopping = True
-        self._begin(step())
+        self._begin(step)
 
     def finish(self, ended: Ended | None, then: Callable[[], None]) -> None:
         """`ended` is None if the job's processes never began, or were lost."""
@@ -151,7 +152,7 @@ class Course:
             then()
 
         self._is_stopping = True
-        self._begin(step())
+        self._begin(step)
 
     def give_up(self) -> None:
         if self._task:
@@ -237,15 +238,13 @@ class Course:
         except NotFoundError as error:
             return f"could not start: {error}"
 
-    def _begin(self, step: Coroutine[None, None, None]) -> None:
-        async def in_turn(earlier: asyncio.Task[None] | None) -> None:
-            with contextlib.closing(step):
-                if earlier:
-                    await asyncio.wait([earlier])
-                await step
+    def _begin(self, step: Callable[[], Awaitable[None]]) -> None:
+        async def in_turn() -> None:
+            async with self._turn:
+                await step()
 
         self.give_up()
-        self._task = asyncio.create_task(in_turn(self._task))
+        self._task = asyncio.create_task(in_turn())
 
     def _remember(self, **changes: Any) -> None:
         self.note = replace(self.note, **changes)
