@@ -15,6 +15,7 @@ from armada_py.api.folder import DataFolder
 from armada_py.executor.home import claim
 from armada_py.executor.keeper import files
 from armada_py.executor.keeper.journal import Journal, read_journal
+from armada_py.executor.steps.notes import Notes
 from armada_py.log.follower import Follower
 from armada_py.log.pulsar.catalog import Note
 from armada_py.log.sqlite import SqliteLog
@@ -111,6 +112,16 @@ def test_a_server_carries_on_from_the_folder(sample):
         outputs = {"greets": "hello\n", "remote": "uploaded\n", "queued": "at last\n", "outlives-its-server": "late\n"}
         assert {name: server.armada("logs", jobs[name]["job_id"]).stdout for name in outputs} == outputs
         assert jobs["outlives-its-server"]["runs"] == 1
+        if "fills-a-store" in jobs:
+            reading = ("--directive", "#DW persistentdw name=kept", "--", "sh", "-c", "cat $DW_PERSISTENT_kept/data")
+            assert server.armada("run", *reading).stdout == "stored\n"
+            assert [each["name"] for each in server.json("get", "services")] == ["idle"]
+
+
+def test_the_notes_of_a_live_runs_steps_are_read(sample):
+    written = list((sample / "data/executor/steps").glob("*.json"))
+    assert [list(note.ports) for note in Notes(sample / "data/executor").all()] == [["http"]] * len(written)
+    assert written or not (sample / "data/executor/storage").exists()
 
 
 def test_the_keepers_journal_names_its_runs(sample, tmp_path):

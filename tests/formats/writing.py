@@ -30,6 +30,7 @@ NOTES = [
     catalog.Ended(log="a"),
 ]
 _KEPT = ("*.db", "snapshots/*", "executor/output/*", f"executor/{files.RESULTS}", "executors/*/identity.json")
+_KEPT += ("executor/steps/*", "executor/storage/stores/*/*.made-by", "executor/storage/stores/*/*/*")
 
 
 def versions():
@@ -80,6 +81,8 @@ def _leave_in_mid_run(data, remote):
             server.armada("reprioritize", queued, 5)
             server.armada("cancel", cancelled, "--reason", "not needed")
             server.armada("wait", "default", "ended", code=1)
+            server.armada("deploy", "-", input="{deployment: spread, count: 1, cpu: 2, command: 'true'}")
+            server.armada("wait", "default", "spread")
             server.armada("set", "quota", "held", "jobs=100")
             server.armada("service", "apply", "-", input="{service: idle, roles: {main: {command: serve, count: 0}}}")
         until(lambda: server.json("jobs", "--state", "running"))
