@@ -26,6 +26,7 @@ from armada_py.cli import (
     tokens,
     why,
 )
+from armada_py.cli.mistakes import Command, Group
 from armada_py.cli.options import Data, Url
 
 
@@ -37,6 +38,7 @@ class Shell(StrEnum):
 
 def _group(help_text: str, **settings: Any) -> typer.Typer:
     return typer.Typer(
+        cls=Group,
         help=help_text,
         no_args_is_help=True,
         rich_markup_mode=None,  # Rich takes as long to import as all the rest of `--help`.
@@ -117,7 +119,7 @@ def _build() -> typer.Typer:
         armadactl.docs,
     )
     for command in commands:
-        root.command("exec" if command is reaching.execute else None)(command)
+        root.command("exec" if command is reaching.execute else None, cls=Command)(command)
     groups: dict[str, tuple[str, dict[str, Any]]] = {
         "get": (
             "Show queues, services, stores, quotas, prices, tokens, a job or a scheduling report.",
@@ -179,7 +181,7 @@ def _build() -> typer.Typer:
     for name, (help_text, members) in groups.items():
         group = _group(help_text)
         for member, command in members.items():
-            group.command(member)(command)
+            group.command(member, cls=Command)(command)
         for member in ("retry-policy", "retry-policies") if name in ("get", "create", "update", "delete") else ():
             group.command(member, hidden=True, context_settings={"ignore_unknown_options": True})(
                 armadactl.retry_policy

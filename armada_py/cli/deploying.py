@@ -28,11 +28,13 @@ def deploy(
     from armada_py.cli.printing import print_json, remark
     from armada_py.client.workloads import deploying
     from armada_py.spec.deployments import as_strategy
+    from armada_py.spec.names import MAX_COPIES
     from armada_py.spec.standing_files import load_deployment_file
+    from armada_py.spec.values import as_int
 
     flags = {
-        "count": count,
-        "strategy": strategy and as_strategy(strategy, ("--strategy",)),
+        "count": count and as_int(count, ("count",), 1, MAX_COPIES),
+        "strategy": strategy and as_strategy(strategy, ("strategy",)),
         "limit": limit,
         "queue": queue,
     }

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from armada_py.cli.options import Data, Format, Output, Url
+from armada_py.cli.options import Data, Format, Output, Url, seconds_in
 from armada_py.text import counted, printable, quoted
 
 _TIMED_OUT = 124
@@ -56,9 +56,8 @@ def drain(
     from armada_py.api import calls
     from armada_py.cli.connecting import with_api
     from armada_py.cli.printing import remark
-    from armada_py.spec.quantities import parse_seconds
 
-    timeout_s = None if timeout is None else parse_seconds(timeout)
+    timeout_s = seconds_in("--timeout", timeout)
 
     async def until_empty(api: calls.Api) -> int:
         counts = api.stream(calls.DrainExecutor(name, requeue, reason))

@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from armada_py.cli.options import Config, Data, Db, Format, JobSet, Log, Output, PulsarAdmin, Queue, Url, split_commas
+from armada_py.cli.options import (
+    Config,
+    Data,
+    Db,
+    Format,
+    JobSet,
+    Log,
+    Output,
+    PulsarAdmin,
+    Queue,
+    Url,
+    seconds_in,
+    split_commas,
+)
 from armada_py.errors import InvalidInputError
 from armada_py.text import counted
 
@@ -214,9 +227,8 @@ def _ago_ns(age: str) -> int:
     import time
 
     from armada_py.events.build import NS_PER_S
-    from armada_py.spec.quantities import parse_seconds
 
-    return max(0, time.time_ns() - int(parse_seconds(age) * NS_PER_S))
+    return max(0, time.time_ns() - int((seconds_in("--older-than", age) or 0) * NS_PER_S))
 
 
 def _report(count: int, noun: str, sentence: str, output: Format) -> None:

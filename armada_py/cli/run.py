@@ -4,8 +4,8 @@ import os
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from armada_py.cli.mistakes import Command
 from armada_py.cli.options import Config, Cpus, Data, Format, Gpus, JobSet, Output, Queue, Url, pairs, split_commas
 from armada_py.errors import InvalidInputError
 from armada_py.text import quoted
@@ -13,7 +13,7 @@ from armada_py.text import quoted
 _AFTER_DASHES = "armada.command"
 
 
-class RunCommand(TyperCommand):
+class RunCommand(Command):
     """Keeps what follows `--` apart, since that is how a command is told from a file."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -170,7 +170,13 @@ def _command_in(context: typer.Context, words: list[str]) -> list[str]:
         raise InvalidInputError("nothing to run. Give a job file, or a command: armada run -- echo hello")
     if len(words) > 1 or (words and words[0] != "-" and "." not in words[0] and not os.path.lexists(words[0])):
         raise InvalidInputError(f"{quoted(' '.join(words))} is not a job file. To run a command, put -- before it")
+    if words and _is_a_script(words[0]):
+        raise InvalidInputError(f"{quoted(words[0], 200)} is a script, not a job file. To run it, put -- before it")
     return command
+
+
+def _is_a_script(path: str) -> bool:
+    return path.endswith((".sh", ".py")) and os.path.lexists(path)
 
 
 def _lines(path: str | None) -> list[str] | None:

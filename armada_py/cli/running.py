@@ -14,6 +14,7 @@ from armada_py.api import calls
 from armada_py.api.folder import DataFolder
 from armada_py.cli import job_files
 from armada_py.cli.connecting import connected, until_not_starting
+from armada_py.cli.mistakes import flag_for
 from armada_py.cli.printing import print_json, remark
 from armada_py.cli.relay import Relay
 from armada_py.cli.signals import catching_signals
@@ -26,8 +27,6 @@ from armada_py.spec.graph import GraphError, parents_of
 from armada_py.spec.job import JobSpec
 from armada_py.spec.submit import templates
 from armada_py.state.model import DEFAULT_QUEUE
-
-_FLAGS = {"resources": "--resource", "items": "--items-from", "tolerations": "--tolerate", "command": "the command"}
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -72,7 +71,7 @@ def _work_for(request: Request) -> job_files.Work:
         parents_of([[job]])
     except FieldError as error:
         field = str(error.where[2 if isinstance(error, GraphError) else 0]) if error.where else "command"
-        raise InvalidInputError(f"{_FLAGS.get(field, '--' + field.replace('_', '-'))}: {error.cause}") from None
+        raise InvalidInputError(f"{'the command' if field == 'command' else flag_for(field)}: {error.cause}") from None
     queue = DEFAULT_QUEUE if request.queue is None else request.queue
     job_set = own_job_set if request.job_set is None else request.job_set
     return job_files.Work([submitting.Submission(queue, job_set, [job])])

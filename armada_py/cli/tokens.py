@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from armada_py.cli.options import Data, Format, Output, Url, split_commas
+from armada_py.cli.options import Data, Format, Output, Url, seconds_in, split_commas
 from armada_py.errors import InvalidInputError
 from armada_py.text import printable, quoted
 
@@ -38,12 +38,11 @@ def create(
     from armada_py.api import token_calls
     from armada_py.cli.connecting import call
     from armada_py.cli.printing import print_json, remark
-    from armada_py.spec.quantities import parse_seconds
 
     for flag, value in (("--user", user), ("--executor", executor)):
         if value == "":  # An unset shell variable must not give another kind of token.
             raise InvalidInputError(f"{flag}: it is empty")
-    lifetime_s = None if expires is None else parse_seconds(expires)
+    lifetime_s = seconds_in("--expires", expires)
     if lifetime_s is not None and not 0 < lifetime_s <= token_calls.MAX_LIFETIME_S:
         raise InvalidInputError("--expires: it must be more than 0, and at most 100 years")
     token = token_calls.new_token()

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from armada_py import Client
-from tests.commands import armada, serving
+from tests.commands import ROOT, armada, serving
 
 GOOD = "jobs:\n  - command: 'true'\n"
 LAUGHS = "".join(f"x-{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(9))
@@ -42,6 +42,16 @@ def test_an_unknown_key_is_a_warning_that_names_the_nearest():
         ("run missing.yaml", 1, "missing.yaml"),
         ("run --memory 4GB -- true", 1, '--memory: "4GB" is not a quantity'),
         ("run --array 0 -- true", 1, "--array: "),
+        ("run --port 8080 -- true", 1, '--port: "8080" is not a name'),
+        ("run --directive jobdw -- true", 1, "--directive: "),
+        ("run examples/staged.sh", 1, "is a script, not a job file"),
+        ("capacity --resource licence=some", 1, '--resource: "some"'),
+        ("deploy examples/deployment.yaml --count 2000", 1, "error: --count: "),
+        ("service scale x --latest-version-ratio 150", 1, "--latest-version-ratio: "),
+        ("usage --since soon", 1, "--since: "),
+        ("drain executor x --timeout soon", 1, '--timeout: "soon"'),
+        ("get jobs", 2, "Did you mean `armada jobs`?"),
+        ("services", 2, "Did you mean `armada get services`?"),
         ("run --env UNSET_HERE -- true", 1, "is not set here"),
         ("run --queue nope -- true", 1, 'queue "nope" does not exist'),
         ("jobs --state runing", 1, 'Did you mean "running"?'),
@@ -62,7 +72,7 @@ def test_an_unknown_key_is_a_warning_that_names_the_nearest():
     ],
 )
 def test_a_bad_argument_is_named(server, words, code, cause):
-    done = server.armada(*words.split(), code=code)
+    done = server.armada(*words.split(), code=code, cwd=ROOT)
     assert cause in done.stderr
     assert done.stdout == ""
 
