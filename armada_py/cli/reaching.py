@@ -23,10 +23,12 @@ def execute(
     url: Url = None,
 ) -> None:
     """Run a command in a running job's environment and working folder, and pass its exit code on."""
+    import contextlib
     import io
 
     from armada_py.api.blob_calls import MAX_BLOB_BYTES
     from armada_py.cli.connecting import with_api
+    from armada_py.cli.printing import remark
     from armada_py.cli.screen import write_output
     from armada_py.client import errands
     from armada_py.spec.values import as_command
@@ -36,10 +38,14 @@ def execute(
 
     async def relay(api: "Api") -> int:
         exit_code = 0
-        async for page in errands.pages(api, job_id.lower(), words, given):
-            for stream, chunk in page.frames:
-                write_output(sys.stdout if stream == 1 else sys.stderr, chunk)
-            exit_code = page.exit_code or 0
+        async with contextlib.aclosing(errands.pages(api, job_id.lower(), words, given)) as pages:
+            async for page in pages:
+                for stream, chunk in page.frames:
+                    write_output(sys.stdout if stream == 1 else sys.stderr, chunk)
+                exit_code = page.exit_code or 0
+                if page.problem:
+                    remark(f"error: {errands.unfinished(job_id.lower(), page)}")
+                    return exit_code or 1
         return exit_code
 
     raise typer.Exit(with_api(url, data, relay))

@@ -40,10 +40,14 @@ async def pages(
         async for page in all_pages:
             yield page
             if page.problem:
-                raise InvalidInputError(f"the command in job {job_id} did not finish: {page.problem}")
+                raise InvalidInputError(unfinished(job_id, page))
             if page.exit_code is not None:
                 return
     raise UnavailableError("the server has ended the command's output")
+
+
+def unfinished(job_id: str, page: ErrandPage) -> str:
+    return f"the command in job {job_id} did not finish: {page.problem}"
 
 
 async def execute(api: Api, job_id: str, command: Command, given: bytes | str) -> subprocess.CompletedProcess[bytes]:

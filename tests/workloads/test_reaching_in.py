@@ -42,6 +42,7 @@ def test_exec_has_the_jobs_environment_and_passes_on_streams_and_the_exit_code(c
     assert (done.stdout, done.stderr) == (f"mine {tmp_path}\n", "piped")
     with pytest.raises(InvalidInputError, match='program "absent" was not found on PATH'):
         job.exec(["absent"])
+    assert "was not found on PATH" in server.armada("exec", job.job_id, "--", "absent", code=127).stderr
     assert (job.info().state, job.output()) == ("running", "")
     until(lambda: not list(server.data.glob("executor/output/side-*")))
 
