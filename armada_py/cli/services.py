@@ -118,7 +118,7 @@ def endpoints(
                 sys.stdout.write("\n" * (output is Format.TEXT))
                 sys.stdout.flush()
 
-    with_api(url, data, show)
+    with_api(url, data, show, only_reads=not watch)
 
 
 def show(name: Name, output: Output = Format.TEXT, data: Data = None, url: Url = None) -> None:

@@ -31,6 +31,7 @@ async def rerun(core: Core, request: calls.Rerun, user: str) -> dict[str, str]:
     if request.job_set:
         await known_job_set(core, *request.job_set)
         found = await _listed(core, *request.job_set, request.states or _FAILURES)
+        found = [job for job in found if not _terms_for(job[1]).replica]
         chosen = {request.job_set: [job for job in found if not _rerun_of(core, job[0].queue, job[0].job_id)]}
     else:
         chosen = await _named(core, request.job_ids)
@@ -53,6 +54,8 @@ async def _named(core: Core, job_ids: list[str]) -> dict[tuple[str, str], list[S
     for row, shape in found.values():
         if not JobState(row.state).ended:
             raise InvalidInputError(f"job {row.job_id} is {row.state}, and has not ended; nothing was submitted")
+        if _terms_for(shape).replica:
+            raise InvalidInputError(f"job {row.job_id} is a replica, which its service replaces; nothing was submitted")
         by_set.setdefault((row.queue, row.job_set), []).append((row, shape))
     return by_set
 

@@ -5,7 +5,17 @@ import urllib.request
 
 import pytest
 
-from armada_py import HealthCheck, InvalidInputError, JobSpec, LimitError, NotFoundError, Role, ServiceSpec
+from armada_py import (
+    HealthCheck,
+    InvalidInputError,
+    JobSpec,
+    LimitError,
+    LocalCluster,
+    NotFoundError,
+    Role,
+    ServiceSpec,
+)
+from tests.commands import armada
 from tests.waiting import is_gone, until
 from tests.workloads.logs import healthy_counts
 
@@ -124,6 +134,20 @@ def test_deleting_stops_the_replicas(client, name, tmp_path):
     assert is_gone(int((tmp_path / "pid").read_text()))
     with pytest.raises(NotFoundError, match="does not exist"):
         client.service(name)
+
+
+def test_a_replica_is_not_run_again_behind_its_services_back(client, name):
+    client.apply_service(idle(name, 1, command="exit 1", check="false"))
+    failed, *_ = until(lambda: client.jobs(job_set=name, state="failed"))
+    assert client.rerun_job_set("default", name) == {}
+    with pytest.raises(InvalidInputError, match="is a replica, which its service replaces"):
+        client.rerun(failed)
+
+
+def test_endpoints_are_read_from_a_folder_with_no_server(name, tmp_path):
+    with LocalCluster(tmp_path) as local:
+        local.apply_service(idle(name, 0))
+    assert armada("service", "endpoints", name, "--data", tmp_path, "-o", "json").stdout == "[]\n"
 
 
 def test_what_could_never_be_reached_is_refused_and_leaves_nothing(client, name):
