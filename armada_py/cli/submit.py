@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from armada_py.cli.options import Data, Format, JobSet, Output, Queue, Url
+from armada_py.errors import LimitError
 from armada_py.text import counted, listed, printable
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def submit(
     from armada_py.api import calls
     from armada_py.cli import job_files
     from armada_py.cli.connecting import with_api
-    from armada_py.cli.printing import print_json
+    from armada_py.cli.printing import print_json, remark
     from armada_py.client import submitting
     from armada_py.client.remote import Target
     from armada_py.spec.job import count_of
@@ -39,6 +40,10 @@ def submit(
 
     async def preview(api: calls.Api) -> list["Preview"]:
         await job_files.check_queues(api, work)
+        try:
+            await submitting.check_whole(api, work.submissions)
+        except LimitError as error:
+            remark(f"warning: a submit would be refused as a whole: {error}")
         return await submitting.dry_run(api, requests)
 
     async def send(api: calls.Api) -> None:

@@ -104,7 +104,7 @@ async def submit(api: calls.Api, requests: Iterable[Request]) -> AsyncGenerator[
     accepted, originals = 0, dict[str, str]()
     for request in requests:
         if not accepted and isinstance(requests, Requests) and len(request.job_ids) < requests.total:
-            await _check_whole(api, requests.submissions)
+            await check_whole(api, requests.submissions)
         serialised = request.serialised
         if originals:
             repoint(sequences := request.sequences(), originals)
@@ -128,7 +128,7 @@ async def check_quotas(api: calls.Api, submissions: Sequence[Submission]) -> Non
             await api.call(CheckQuota(queue, _charge_of(jobs)))
 
 
-async def _check_whole(api: calls.Api, submissions: Sequence[Submission]) -> None:
+async def check_whole(api: calls.Api, submissions: Sequence[Submission]) -> None:
     """A quota must not cut a submit between two requests. A job with a client id may be no new one."""
     new = [msgspec.structs.replace(each, jobs=[job for job in each.jobs if not job.client_id]) for each in submissions]
     try:

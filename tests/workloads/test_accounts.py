@@ -13,7 +13,7 @@ def rate(client):
     client.set_spot_rate(None)
 
 
-def test_a_quota_refuses_a_whole_submit_and_counts_the_queues_below(client, name):
+def test_a_quota_refuses_a_whole_submit_and_counts_the_queues_below(client, server, name):
     client.create_queue(name, cordoned=True)
     client.create_queue(child := f"{name}-child", parent=name)
     client.set_quota(name, {"cpu": 3, "jobs": 30_000})
@@ -26,6 +26,8 @@ def test_a_quota_refuses_a_whole_submit_and_counts_the_queues_below(client, name
             call(too_much, queue=name)
     with pytest.raises(LimitError, match="no room for 30000 more"):  # It would take two requests.
         client.submit_many([JobSpec("true", cpu=0, array=30_000)], queue=name)
+    preview = server.armada("submit", "-", "--dry-run", "-q", name, input="jobs: [{command: x, array: 2}]", code=1)
+    assert "a submit would be refused as a whole" in preview.stderr
     assert client.jobs(queue=name) == []
     assert [(each.quota, each.used) for each in client.quotas()] == [
         ({"cpu": "3", "jobs": "30000"}, {"cpu": "2", "jobs": "1"})
