@@ -124,7 +124,7 @@ def preempt(
     data: Data = None,
     url: Url = None,
 ) -> None:
-    """Preempt running jobs of a preemptible class.
+    """Preempt running jobs that are preemptible or spot.
 
     They are not queued again. Exits 1 if a job that is named could not be preempted. For queues, an executor or a
     node, choose priority classes with -p or -a.

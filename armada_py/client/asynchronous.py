@@ -166,7 +166,7 @@ class AsyncClient(AsyncWorkloads):
         return await home.run(self._do.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
 
     async def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
-        """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
+        """Ends running jobs that are preemptible or spot. The outcome says why any other was skipped."""
         return await home.run(self._do.call(calls.Preempt(job_ids_of(jobs), reason)))
 
     async def create_queue(

@@ -162,7 +162,7 @@ class Client(Workloads):
         return home.wait(self._do.call(calls.ReprioritizeJobSet(queue, job_set, priority)))
 
     def preempt(self, jobs: JobRef | Iterable[JobRef], reason: str = "") -> Outcome:
-        """Ends running jobs of a preemptible class. The outcome says why any other was skipped."""
+        """Ends running jobs that are preemptible or spot. The outcome says why any other was skipped."""
         return home.wait(self._do.call(calls.Preempt(job_ids_of(jobs), reason)))
 
     def create_queue(

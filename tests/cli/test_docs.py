@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+import armada_py
 from tests.commands import ROOT, armada
 from tests.docs import run_page
 
@@ -16,6 +17,14 @@ def test_the_reference_names_every_command():
     page = (ROOT / "docs/cli.md").read_text()
     assert "run" in commands
     assert [command for command in commands if not re.search(rf"`{command}\b", page)] == []
+
+
+def test_the_reference_names_every_key_of_the_json():
+    printed = [name for name in armada_py.__all__ if name.endswith("Info")]
+    printed += ["Capacity", "Endpoint", "Explanation", "Outcome", "Preview", "Prices"]
+    named = set(re.findall(r'["`](\w+)["`]', (ROOT / "docs/cli.md").read_text().partition("## JSON")[2]))
+    keys = [(name, key) for name in printed for key in getattr(armada_py, name).__struct_encode_fields__]
+    assert [(name, key) for name, key in keys if key not in named] == []
 
 
 def test_the_clusters_examples_run(pulsar_topic, pulsar_admin, postgres_url, tmp_path, monkeypatch):
