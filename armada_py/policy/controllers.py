@@ -36,8 +36,10 @@ class Controllers:
                 self.control.append(move)
 
     def _tend(self, index: Index, key: tuple[str, str], now_ns: int, job_ids: Iterator[str]) -> None:
-        cancels = [build.cancel(job.id, "its service no longer has its role") for job in index.services.strays(key)]
-        for roll in index.services.rolls(key):
+        rolls = index.services.rolls(key)
+        reason = "its service no longer has its role" if rolls else "its service was deleted"
+        cancels = [build.cancel(job.id, reason) for job in index.services.strays(key)]
+        for roll in rolls:
             cancels += roll.cancels(now_ns)
             submits, review = roll.launches(now_ns, job_ids)
             self.requests += [Request(*key, roll.service.owner, submits)] if submits else []

@@ -45,7 +45,9 @@ with ClusterExecutor() as pool:
         try:
             pid = int(script.stdout.readline())
             script.send_signal(signal.SIGINT)
-            assert script.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+            # The signal can land between the making of a coroutine and its start, of which Python then warns.
+            assert "\nKeyboardInterrupt\n" in script.communicate(timeout=60)[1]
+            assert script.returncode == -signal.SIGINT
         finally:
             script.kill()
     assert is_gone(pid)

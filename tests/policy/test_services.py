@@ -120,3 +120,11 @@ def test_replicas_spread_over_the_nodes_with_room_and_are_as_even_after_a_rollou
         counts = Counter(run.node for _, run in site.live_runs)
         assert counts["small"] <= 1
         assert sorted(counts[node] for node in ("n1", "n2", "n3")) == [2, 2, 3 - counts["small"]]
+
+
+def test_the_replicas_of_a_deleted_service_are_told_so():
+    site = Site()
+    site.apply(main="good")
+    site.control(Event(serviceDeleted={"name": "web"}))
+    site.settle()
+    assert [run.stop.message for _, run in site.live_runs] == ["its service was deleted"] * 3
