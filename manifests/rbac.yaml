@@ -26,7 +26,7 @@ rules:
   - {apiGroups: [""], resources: [pods, services, configmaps], verbs: [create, get, delete]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, get, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  # Only events say why a volume does not mount.
+  # Only events say why a volume does not mount, or that a container which has exited 0 was killed.
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -15,11 +15,9 @@ from armada_py.spec.constraints import parse_taint
 from armada_py.spec.directives import ALL_STORAGE, TYPES
 from armada_py.spec.fields import FieldError
 from armada_py.spec.names import check_executor_name, check_place
-from armada_py.spec.quantities import CPU, GPU, MAX_MILLI, MEMORY, STORAGE, parse_milli
+from armada_py.spec.quantities import CPU, DISK, GPU, MAX_MILLI, MEMORY, STORAGE, parse_milli
 from armada_py.spec.values import as_milli
 from armada_py.text import quoted
-
-_DISK = "ephemeral-storage"
 
 
 class Offer(msgspec.Struct, frozen=True):
@@ -110,7 +108,7 @@ class ExecutorSettings(msgspec.Struct, frozen=True):
             CPU: max(machine.cpu_milli, 1000),  # A job takes one by default, and must fit a small container too.
             MEMORY: machine.memory_bytes * 1000,
             GPU: len(gpus) * 1000,
-            _DISK: min(shutil.disk_usage(folder).total, 1 << 53) * 1000,
+            DISK: min(shutil.disk_usage(folder).total, 1 << 53) * 1000,
             **self._storage_milli(folder),
         }
         return Offer({resource: milli for resource, milli in (found | self._overrides()).items() if milli}, gpus)

@@ -16,6 +16,7 @@ from armada_py.errors import InvalidInputError
 from armada_py.events import pb
 from armada_py.executor.kubernetes import naming, statuses
 from armada_py.executor.kubernetes.api import Api, RefusedError
+from armada_py.executor.kubernetes.evictions import Evictions
 from armada_py.executor.kubernetes.mirror import Mirror
 from armada_py.executor.kubernetes.nodes import Nodes
 from armada_py.executor.kubernetes.objects import remove_objects
@@ -53,7 +54,7 @@ class Pods:
         self._nodes = nodes = Nodes(server, who, settings, self._has_lease)
         outputs = Outputs(api, server, who, settings.output_limit_bytes, own.followed_logs)
         self._labels = {naming.EXECUTOR_LABEL: naming.label_value(who.name)}
-        self._shared = Shared(api, nodes, outputs, outbox, own, self._labels, may_launch)
+        self._shared = Shared(api, nodes, outputs, Evictions(api), outbox, own, self._labels, may_launch)
         self._mirrors = (
             Mirror(api, NODE, nodes.see_node, nodes.keep_nodes),
             Mirror(api, POD, self._see, self._keep),

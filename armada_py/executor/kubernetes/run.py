@@ -52,9 +52,7 @@ class PodRun:
         run = self._run
         ending = await self._creation.run() or await self._watch()
         if run.pod:
-            ending = await self._stop(ending)
-            if ending.cause in (None, Cause.ERROR) and statuses.checks_containers(run.pod):
-                ending = statuses.killing_in(await run.events(), run.pod, ending) or ending
+            ending = await self._check_events(await self._stop(ending))
             try:
                 await remove_objects(self._shared.api, run.pod)
             except RefusedError as error:
@@ -122,6 +120,15 @@ class PodRun:
         if run.is_gone and run.had_started and not statuses.has_ended(run.pod):
             await asyncio.sleep(grace_s)  # It was deleted by force, and its kubelet has yet to kill it.
         return run.own_ending or statuses.completed(ending, run.pod)
+
+    async def _check_events(self, ending: Ending) -> Ending:
+        """The kubelet kills for some causes that the pod's status does not give."""
+        pod = self._run.pod
+        if ending.cause is None and statuses.limits_disk(pod) and (why := await self._shared.evictions.of(pod)):
+            return statuses.evicted(why)
+        if ending.cause in (None, Cause.ERROR) and statuses.checks_containers(pod):
+            return statuses.killing_in(await self._run.events(), pod, ending) or ending
+        return ending
 
     async def _delete(self) -> bool:
         return await insisting("delete a pod", functools.partial(self._shared.api.delete, POD, self._run.pod.metadata))

@@ -8,6 +8,7 @@ import msgspec
 
 from armada_py import logs
 from armada_py.executor.kubernetes.api import Api, RefusedError
+from armada_py.executor.kubernetes.evictions import Evictions
 from armada_py.executor.kubernetes.nodes import Nodes
 from armada_py.executor.kubernetes.output import Outputs
 from armada_py.executor.reports import Outbox
@@ -22,6 +23,7 @@ class Shared(msgspec.Struct, frozen=True):
     api: Api
     nodes: Nodes
     outputs: Outputs
+    evictions: Evictions
     outbox: Outbox
     settings: KubernetesSettings
     labels: dict[str, str]

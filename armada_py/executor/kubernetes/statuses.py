@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from armada_py.spec.pods import is_sidecar
+from armada_py.spec.quantities import DISK
 from armada_py.state.states import Cause
 from armada_py.text import quoted
 
@@ -49,7 +50,9 @@ def ending_of(pod: Any) -> Ending:
     """For a pod that has ended by itself."""
     status = pod.status
     if status.phase == "Succeeded":
-        return Ending(None, exit_code=0)
+        # So says a pod that its kubelet has evicted, if its containers took TERM well.
+        disruption = _disruption(pod, reason="TerminationByKubelet")
+        return evicted(disruption) if disruption else Ending(None, exit_code=0)
     failure, said = failure_in(pod), f": {status.message.strip()}" if status.message else ""
     where = (failure.container, failure.exit_code) if failure else ("", None)
     if status.reason == "DeadlineExceeded":
@@ -57,14 +60,18 @@ def ending_of(pod: Any) -> Ending:
     if not containers_of(pod):
         return Ending(Cause.RETURNED, f"the kubelet refused its pod ({status.reason or 'no reason given'}){said}")
     if status.reason in _EVICTIONS or _disruption(pod):
-        return Ending(Cause.EVICTED, f"its pod was evicted{said or f': {_disruption(pod) or status.reason}'}", *where)
+        return evicted(status.message or _disruption(pod) or status.reason, *where)
     return failure or Ending(Cause.INFRASTRUCTURE, f"its pod failed ({status.reason or 'no reason given'}){said}")
+
+
+def evicted(why: str, container: str = "", exit_code: int | None = None) -> Ending:
+    return Ending(Cause.EVICTED, f"its pod was evicted: {why.strip()}", container, exit_code)
 
 
 def deletion_of(pod: Any, *, had_started: bool) -> Ending:
     """For a pod that someone else has deleted. How its containers then exit says nothing of the job."""
     disruption = _disruption(pod)
-    message = f"its pod was evicted: {disruption}" if disruption else "its pod was deleted by someone else"
+    message = evicted(disruption).message if disruption else "its pod was deleted by someone else"
     return Ending(Cause.EVICTED if had_started else Cause.RETURNED, message)
 
 
@@ -78,7 +85,10 @@ def completed(ending: Ending, pod: Any) -> Ending:
 
 
 def failure_in(pod: Any) -> Ending | None:
-    """Of the first container to fail. Sidecars are stopped at the end, and do not count."""
+    """Of the first container to fail. Sidecars are stopped at the end, and do not count.
+
+    Nor does a container without an id: the kubelet has removed it unread, and its 137 is only a guess.
+    """
     sidecars = {each.name for each in pod.spec.initContainers if is_sidecar(each)}
     failed = [
         each
@@ -103,6 +113,13 @@ def is_failing(pod: Any) -> bool:
     """Whether a main container has failed while another goes on, which Kubernetes would wait for."""
     states = [each.state for each in pod.status.containerStatuses]
     return any(each.terminated.exitCode for each in states) and not all(each.HasField("terminated") for each in states)
+
+
+def limits_disk(pod: Any) -> bool:
+    """Whether the kubelet may evict it for what it writes."""
+    return any(DISK in each.resources.limits for each in (*pod.spec.initContainers, *pod.spec.containers)) or any(
+        each.volumeSource.emptyDir.HasField("sizeLimit") for each in pod.spec.volumes
+    )
 
 
 def checks_containers(pod: Any) -> bool:
@@ -147,9 +164,9 @@ def _time_of(event: Any) -> int:
     return int(max(event.lastTimestamp.seconds, event.eventTime.seconds))
 
 
-def _disruption(pod: Any) -> str:
+def _disruption(pod: Any, reason: str = "") -> str:
     conditions = (each for each in pod.status.conditions if each.type == "DisruptionTarget" and each.status == "True")
-    return next((each.message or each.reason for each in conditions), "")
+    return next((each.message or each.reason for each in conditions if reason in ("", each.reason)), "")
 
 
 def _subject(pod: Any, name: str) -> str:

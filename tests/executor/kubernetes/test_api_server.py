@@ -115,6 +115,50 @@ def test_a_job_waits_for_a_node_that_is_cordoned_or_not_ready(site, part, harm, 
     assert job.wait(PATIENCE_S).succeeded
 
 
+@pytest.mark.parametrize(("reason", "cause"), [("TerminationByKubelet", "evicted"), ("EvictionByEvictionAPI", None)])
+def test_a_pod_that_its_kubelet_has_evicted_is_no_success_though_it_says_so(site, reason, cause):
+    """Others set that condition before they delete a pod, and may never get to it."""
+    job = site.submit("true", **on(add_node(site)))
+    condition = {"type": "DisruptionTarget", "status": "True", "reason": reason, "message": "low on memory"}
+    end(site, job, phase="Succeeded", conditions=[condition])
+    info = job.wait(PATIENCE_S)
+    assert (info.cause, info.message == "its pod was evicted: low on memory") == (cause, bool(cause))
+
+
+def test_an_eviction_has_the_exit_code_only_if_the_kubelet_has_read_it(site):
+    node = add_node(site)
+    read, unread = jobs = [site.submit("true", **on(node)) for _ in "12"]
+    for job, known in ((read, {"containerID": "containerd://1"}), (unread, {})):
+        name = until(lambda job=job: site.pod(job))["spec"]["containers"][0]["name"]
+        status = {"name": name, "state": {"terminated": {"exitCode": 137}}} | known
+        end(site, job, phase="Failed", reason="Evicted", containerStatuses=[status])
+    infos = site.client.wait(jobs, PATIENCE_S)
+    assert [(info.cause, info.exit_code) for info in infos] == [("evicted", 137), ("evicted", None)]
+
+
+def test_pods_that_end_together_share_the_search_for_evictions(site):
+    def searches():
+        counters = site.admin.kubectl("get", "--raw", "/metrics").stdout.splitlines()
+        lists = (line for line in counters if line.startswith("apiserver_request_total{") and 'verb="LIST"' in line)
+        return sum(int(line.split()[-1]) for line in lists if 'resource="events"' in line)
+
+    spec = {"containers": [container("", limits={"ephemeral-storage": "1Mi"})]}
+    node = add_node(site, {"cpu": "8", "ephemeral-storage": "1Gi"})
+    full, *others = jobs = [site.submit(spec | {"nodeSelector": on(node)["node_selector"]}) for _ in range(40)]
+    until(lambda: all(job.info().state == "pending" for job in jobs), PATIENCE_S)
+    about = {"kind": "Pod"} | {key: site.pod(full)["metadata"][key] for key in ("namespace", "name", "uid")}
+    event = {"metadata": {"name": "full"}, "involvedObject": about, "reason": "Evicted", "message": "too much"}
+    before = searches()
+    site.stop_executor()
+    site.admin.ask("POST", site.path("events"), event)
+    for job in jobs:
+        end(site, job, phase="Succeeded")
+    site.start_executor()
+    assert full.wait(PATIENCE_S).message == "its pod was evicted: too much"
+    assert all(info.succeeded for info in site.client.wait(others, PATIENCE_S))
+    assert 1 <= searches() - before <= 3
+
+
 def test_a_job_runs_again_only_once_its_pod_is_known_to_be_gone(site):
     node = add_node(site)
     options = {"priority_class": "armada-preemptible", "requeue_if_preempted": True, "grace_period": 1, **on(node)}

@@ -8,8 +8,12 @@ from tests.waiting import until
 SETTINGS = {"kubernetes": {"stuckAfterS": 4}, "scheduler": {"maxReturnedRuns": 1}}
 
 HOG = "x=$(head -c 200000000 /dev/zero | tr '\\0' x)"
+FILL = "head -c 9000000 /dev/zero >/tmp/x"
 FAILING = {"exec": {"command": ["false"]}}
 GAVE_UP = "too_many_runs", None
+TOO_LATE = "timeout", (137, None)
+EVICTED = "evicted", (137, None)
+"""The kubelet may remove an evicted container before it has read the exit code."""
 
 
 def pod(*containers, **fields):
@@ -22,11 +26,25 @@ CASES = {
     "no such command": (pod(container("", command=["nothing"])), ("start_failed", 128), '"nothing": executable file'),
     "out of memory": (pod(container(HOG, limits={"memory": "32Mi"})), ("out_of_memory", 137), "(its limit is 32Mi)"),
     "out of disk": (
-        pod(container("head -c 9000000 /dev/zero >/tmp/x; sleep 600", limits={"ephemeral-storage": "1Mi"})),
-        ("evicted", 137),
+        pod(container(f"{FILL}; sleep 600", limits={"ephemeral-storage": "1Mi"})),
+        EVICTED,
         "its pod was evicted: Pod ephemeral local storage usage exceeds",
     ),
-    "a deadline": (pod(container("sleep 600"), activeDeadlineSeconds=10), ("timeout", ...), "its deadline of 10 s"),
+    "out of disk, though it then exits 0": (
+        pod(container(f"{FILL}; {FOREVER}", limits={"ephemeral-storage": "1Mi"})),
+        EVICTED,
+        "its pod was evicted: Pod ephemeral local storage usage exceeds",
+    ),
+    "a full volume, though it then exits 0": (
+        pod(
+            container(f"{FILL}; {FOREVER}", volumeMounts=[{"name": "v", "mountPath": "/tmp"}]),
+            volumes=[{"name": "v", "emptyDir": {"sizeLimit": "1Mi"}}],
+        ),
+        EVICTED,
+        'its pod was evicted: Usage of EmptyDir volume "v" exceeds',
+    ),
+    "a deadline": (pod(container("sleep 600"), activeDeadlineSeconds=10), TOO_LATE, "its deadline of 10 s"),
+    "a deadline, though it then exits 0": (pod(container(FOREVER), activeDeadlineSeconds=10), TOO_LATE, "of 10 s"),
     "an init container": (
         pod(initContainers=[container("exit 4", "fetch")]),
         ("error", 4),
@@ -83,7 +101,7 @@ def test_why_gives_the_cause(site, jobs, name):
     _, (cause, exit_code), words = CASES[name]
     info, why = jobs[name].wait(PATIENCE_S), jobs[name].why()
     assert (info.state, why.reason) == ("failed", cause), why.lines
-    assert exit_code in (..., info.exit_code)
+    assert info.exit_code in (exit_code if isinstance(exit_code, tuple) else [exit_code])
     assert words in why.lines[0]
     assert [run.state for run in jobs[name].runs()] == (["returned"] * 2 if cause == GAVE_UP[0] else ["failed"])
     until(lambda: site.pod(jobs[name]) is None)
