@@ -21,6 +21,8 @@ from tests.waiting import until
 PATIENCE_S = 120
 FOREVER = "trap 'exit 0' TERM; echo started; sleep 3600 & wait"
 """It exits 0 when it is deleted, so its pod then says that it has succeeded."""
+AWAIT_WORD = "until [ -e /tmp/go ]; do sleep 0.2; done"
+"""It ends on `Site.tell`."""
 
 
 def unique(prefix):
@@ -132,6 +134,9 @@ class Site:
     def started(self, job):
         until(lambda: job.info().state == "running" and "started" in job.output(), PATIENCE_S)
         return job
+
+    def tell(self, job, name="main"):
+        self.admin.kubectl("exec", "--namespace", self.namespace, pod_name(job), "-c", name, "--", "touch", "/tmp/go")
 
     def path(self, plural, name=""):
         root = "/apis/networking.k8s.io/v1" if plural == "ingresses" else "/api/v1"

@@ -14,7 +14,7 @@ from armada_py.client.remote import RemoteApi, Target
 from armada_py.events import build, ids
 from armada_py.spec.messages import as_message
 from armada_py.spec.submit import templates
-from tests.executor.kubernetes.rig import FOREVER, NODE, PATIENCE_S, container, pod_name
+from tests.executor.kubernetes.rig import AWAIT_WORD, FOREVER, NODE, PATIENCE_S, container, pod_name
 from tests.waiting import until
 
 SETTINGS = {
@@ -216,9 +216,19 @@ async def test_objects_of_armadas_log_keep_their_names(site):
 
 
 def test_output_is_kept_exactly_and_outlasts_the_pod(site):
-    exact = site.submit(r"seq 5000; head -c 200000 /dev/zero | tr '\0' x; printf '\n\377\nno newline'")
-    chatty = site.submit("for n in $(seq 5000); do printf '%0100d\\n' $n; done")
-    for job in (exact, chatty):
+    """Each container lives until its burst is in the node's log, since containerd drops what it has yet to read."""
+
+    def last_line(job):
+        words = "logs", "--namespace", site.namespace, pod_name(job), "--tail", "1"
+        return site.admin.kubectl(*words, errors="surrogateescape").stdout
+
+    burst = r"seq 5000; head -c 200000 /dev/zero | tr '\0' x; printf '\n\377\n'"
+    exact = site.submit(f"{burst}; {AWAIT_WORD}; printf 'no newline'")
+    chatty = site.submit(f"for n in $(seq 5000); do printf '%0100d\\n' $n; done; {AWAIT_WORD}")
+    for job, end in ((exact, "\udcff\n"), (chatty, "5000\n")):
+        until(lambda job=job: job.info().state == "running", PATIENCE_S)
+        until(lambda job=job, end=end: last_line(job).endswith(end), PATIENCE_S)
+        site.tell(job)
         assert job.wait(PATIENCE_S).succeeded
         until_removed(site, job)
     numbers, wide = ("".join(f"{number:0{width}}\n" for number in range(1, 5001)) for width in (1, 100))

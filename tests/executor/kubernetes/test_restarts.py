@@ -3,15 +3,11 @@
 import json
 import signal
 
-from tests.executor.kubernetes.rig import FOREVER, NODE, PATIENCE_S, container, pod_name
+from tests.executor.kubernetes.rig import AWAIT_WORD, FOREVER, NODE, PATIENCE_S, container, pod_name
 from tests.waiting import until
 
 SETTINGS = {"scheduler": {"leaseTimeoutS": 6}}
-UNTIL_TOLD = "echo started; until [ -e /tmp/go ]; do sleep 0.2; done"
-
-
-def tell(site, job, name="main"):
-    site.admin.kubectl("exec", "--namespace", site.namespace, pod_name(job), "-c", name, "--", "touch", "/tmp/go")
+UNTIL_TOLD = f"echo started; {AWAIT_WORD}"
 
 
 def test_a_new_executor_adopts_pods_and_output_and_starts_none_twice(site):
@@ -30,7 +26,7 @@ def test_a_new_executor_adopts_pods_and_output_and_starts_none_twice(site):
     site.start_executor()
     site.stop_executor(signal.SIGKILL)
 
-    tell(site, ending)
+    site.tell(ending)
     site.admin.ask("DELETE", site.path("pods", pod_name(deleted)))
     until(lambda: site.pod(ending)["status"]["phase"] == "Failed" and not site.pod(deleted), PATIENCE_S)
     # Past the lease timeout, only a job that is not to run again ends.
@@ -42,7 +38,7 @@ def test_a_new_executor_adopts_pods_and_output_and_starts_none_twice(site):
     site.start_executor()
     assert [site.pod(job)["metadata"]["uid"] for job in (going, once)] == uids
     for job, name in ((going, "a"), (going, "b"), (once, "main")):
-        tell(site, job, name)
+        site.tell(job, name)
     infos = site.client.wait(jobs, PATIENCE_S)
     assert [(info.cause, info.runs) for info in infos] == [
         (each, 1) for each in (None, "error", "evicted", "cancelled", None)
