@@ -12,7 +12,7 @@ from armada_py.executor.kubernetes.api import Api, RefusedError
 from armada_py.executor.kubernetes.wire import EVENT
 
 _REST = 4
-"""Times as long as the last reading took, so that the API server spends at most a fifth of the time on them."""
+"""Times as long as the last reading took, to spare an API server that has many events."""
 _LONGEST_REST_S = 10
 
 
