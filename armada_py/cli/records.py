@@ -63,9 +63,10 @@ def cat(
 
     if follow and until is not None:
         raise InvalidInputError("--follow and --until do not go together")
-    times = {"since_ns": since, "until_ns": until}
+    times = {"since": since, "until": until}
+    example = "2027-03-01T22:00, or -5m from now"
     bounds = {
-        key: _ago_ns(text[1:]) if text.startswith("-") else absolute_ns(text, "2027-03-01T22:00, or -5m from now")
+        f"{key}_ns": _ago_ns(f"--{key}", text[1:]) if text.startswith("-") else absolute_ns(text, example)
         for key, text in times.items()
         if text is not None
     }
@@ -169,7 +170,7 @@ def trim(
     from armada_py.cli.sources import source_of
     from armada_py.server.upkeep import trim_log
 
-    before_ns = _ago_ns(older_than)
+    before_ns = _ago_ns("--older-than", older_than)
     backends = source_of(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
     _report(asyncio.run(trim_log(backends, before_ns)), "message", "Trimmed {}", output)
 
@@ -218,17 +219,17 @@ def prune(
     from armada_py.cli.sources import source_of
     from armada_py.server.upkeep import prune_views
 
-    before_ns = _ago_ns(older_than)
+    before_ns = _ago_ns("--older-than", older_than)
     backends = source_of(None, data, config, log=log, db=db, pulsar_admin=pulsar_admin).own_backends
     _report(asyncio.run(prune_views(backends, before_ns)), "job", "Pruned {}", output)
 
 
-def _ago_ns(age: str) -> int:
+def _ago_ns(flag: str, age: str) -> int:
     import time
 
     from armada_py.events.build import NS_PER_S
 
-    return max(0, time.time_ns() - int((seconds_in("--older-than", age) or 0) * NS_PER_S))
+    return max(0, time.time_ns() - int((seconds_in(flag, age) or 0) * NS_PER_S))
 
 
 def _report(count: int, noun: str, sentence: str, output: Format) -> None:
