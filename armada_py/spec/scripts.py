@@ -51,11 +51,9 @@ def directives_of(command: Any, workdir: str | None) -> Sequence[str]:
             return ()
         with path.open("rb") as file:
             head = file.read(_PROBE_BYTES)
-            if head.decode(encoding := json.detect_encoding(head), errors="ignore").lstrip()[:1] not in (
-                "",
-                "#",
-            ):  # A binary, as a rule.
-                return ()
+            encoding = json.detect_encoding(head)
+            if head.decode(encoding, errors="ignore").lstrip()[:1] not in ("", "#"):
+                return ()  # A binary, as a rule.
             head += file.read(_HEAD_BYTES - len(head))
     except OSError:
         return ()

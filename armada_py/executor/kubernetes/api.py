@@ -76,6 +76,13 @@ class Api:
     async def list(self, kind: Kind, namespace: str, query: Query) -> Any:
         return await self._call("GET", kind.path(namespace), kind.many, query)
 
+    async def events(self, namespace: str, selector: str) -> Any:
+        """Those that match, or none if they cannot be read. They cost the API server dearly."""
+        try:
+            return (await self.list(wire.EVENT, namespace, {"fieldSelector": selector})).items
+        except RefusedError:
+            return []
+
     async def create(
         self, kind: Kind, value: Any, *, dry_run: bool = False, is_wanted: Callable[[], bool] | None = None
     ) -> Any:

@@ -8,8 +8,7 @@ import asyncio
 import time
 from typing import Any, NamedTuple
 
-from armada_py.executor.kubernetes.api import Api, RefusedError
-from armada_py.executor.kubernetes.wire import EVENT
+from armada_py.executor.kubernetes.api import Api
 
 _REST = 4
 """Times as long as the last reading took, to spare an API server that has many events."""
@@ -40,10 +39,7 @@ class Evictions:
     async def _read(self, namespace: str) -> _Reading:
         await asyncio.sleep(self._rested_s - time.monotonic())
         began_s = time.monotonic()
-        try:
-            events = (await self._api.list(EVENT, namespace, {"fieldSelector": "reason=Evicted"})).items
-        except RefusedError:
-            events = []
+        events = await self._api.events(namespace, "reason=Evicted")
         now_s = time.monotonic()
         self._rested_s = now_s + min(_REST * (now_s - began_s), _LONGEST_REST_S)
         return _Reading(began_s, {each.involvedObject.uid: each.message for each in events})

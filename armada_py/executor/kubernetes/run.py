@@ -189,7 +189,7 @@ class _Start:
         if time.monotonic() >= self._ask_s:
             if pod.status.startTime.seconds:
                 self._from_events = statuses.trouble_in(await self._run.events())
-            if pod.status.startTime.seconds and not self._from_events:
-                self._ask_after_s = min(self._ask_after_s * 2, _LONGEST_ASK_S)
+                if not self._from_events:
+                    self._ask_after_s = min(self._ask_after_s * 2, _LONGEST_ASK_S)
             self._ask_s = time.monotonic() + self._ask_after_s
         return self._from_events

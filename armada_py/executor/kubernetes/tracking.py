@@ -7,10 +7,9 @@ from typing import Any
 
 from armada_py.api.executor_calls import Lease
 from armada_py.executor.kubernetes import naming, reports, statuses
-from armada_py.executor.kubernetes.api import RefusedError
 from armada_py.executor.kubernetes.shared import Shared, insisting
 from armada_py.executor.kubernetes.statuses import Ending
-from armada_py.executor.kubernetes.wire import EVENT, POD
+from armada_py.executor.kubernetes.wire import POD
 from armada_py.executor.launches import program_for
 
 
@@ -80,13 +79,8 @@ class Tracked:
             self.see(known, True)
 
     async def events(self) -> Any:
-        """The pod's, or none if they cannot be read. They cost the API server dearly."""
         meta = self.pod.metadata
-        query = {"fieldSelector": f"involvedObject.uid={meta.uid}"}
-        try:
-            return (await self.shared.api.list(EVENT, meta.namespace, query)).items
-        except RefusedError:
-            return []
+        return await self.shared.api.events(meta.namespace, f"involvedObject.uid={meta.uid}")
 
     def note(self, held_up_by: str) -> None:
         """For `armada why`."""

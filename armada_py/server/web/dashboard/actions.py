@@ -164,15 +164,14 @@ async def _choose(core: Core, request: Choose, _user: str) -> tuple[list[Job], C
 
 async def _trace(core: Core, request: Trace, _user: str) -> tuple[int, int]:
     """How many others would fall with these jobs: in their gangs, and of those that wait for any of them to succeed."""
-    fallen = {job for job in map(core.state.find, request.job_ids) if isinstance(job, Job)}
-    chosen, waits = len(fallen), set[Wait]()
+    chosen = {job for job in map(core.state.find, request.job_ids) if isinstance(job, Job)}
 
     def with_gangs(jobs: set[Job]) -> set[Job]:
         one_of_each = {(job.job_set, job.seat.gang): job for job in jobs if job.seat}
         return jobs.union(*map(gangs.members_of, one_of_each.values()))
 
-    newly = with_gangs(fallen)
-    stopped, fallen = set(newly), set(newly)
+    stopped = newly = with_gangs(chosen)
+    fallen, waits = set(stopped), set[Wait]()
     while newly:
         broken = {
             wait
@@ -183,7 +182,7 @@ async def _trace(core: Core, request: Trace, _user: str) -> tuple[int, int]:
         newly = with_gangs({child for wait in broken - waits for child in wait.children}) - fallen
         waits |= broken
         fallen |= newly
-    return len(stopped) - chosen, sum(request.search.covers(job.job_set.queue) for job in fallen - stopped)
+    return len(stopped - chosen), sum(request.search.covers(job.job_set.queue) for job in fallen - stopped)
 
 
 _CHOOSE = Route(_choose, WATCHED)
